@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Runs every linter over every source file, tests and benchmarks included.
+#
+# Usage: lint.sh [format | tidy | warnings | shell | perl | javascript]...     default: all
+
+# shellcheck source=test/scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+cd "$TREE"
+
+# each PATTERN COMMAND...: runs the command on the files whose names match the regular expression.
+each() {
+	local pattern=$1
+	shift
+	find . \( -name .git -o -name node_modules \) -prune -o \
+		-type f -regextype posix-extended -regex ".*$pattern" -printf '%P\0' | xargs -0 "$@"
+}
+
+lint_format() { each '\.[ch]' clang-format --dry-run --Werror; }
+
+lint_tidy() {
+	local pg_config=${PG_CONFIG:-pg_config} curl
+	read -ra curl < <(pkg-config --cflags libcurl)
+	# The count is of warnings in system headers, which are not shown.
+	each '\.c' -P "$(nproc)" -I {} clang-tidy --quiet {} -- -D_GNU_SOURCE -Isrc "${curl[@]}" \
+		-isystem "$("$pg_config" --includedir-server)" -isystem "$("$pg_config" --includedir)" 2>&1 |
+		sed -E '/^[0-9]+ warnings? generated/d'
+}
+
+lint_warnings() { COPT=-Werror "$SCRIPTS/sandbox.sh" true; }
+
+lint_shell() { each '(\.sh|\.ci/run)' shellcheck --external-sources; }
+
+lint_perl() { each '\.p[lm]' perlcritic --quiet --profile test/lint/perlcriticrc; }
+
+lint_javascript() {
+	local eslint=test/lint/node_modules/.bin/eslint
+	[[ -x $eslint ]] || npm ci --prefix test/lint --ignore-scripts --no-audit --no-fund || return
+	each '\.[cm]?js' "$eslint" --max-warnings 0 --config test/lint/eslint.config.js
+}
+
+"$SCRIPTS/packages.sh" clang-format clang-tidy shellcheck perlcritic:libperl-critic-perl npm
+
+read -ra linters <<<"${*:-format tidy warnings shell perl javascript}"
+failed=()
+for linter in "${linters[@]}"; do
+	say "Lint: $linter"
+	"lint_$linter" || failed+=("$linter")
+done
+((${#failed[@]} == 0)) || die "failed linters: ${failed[*]}"

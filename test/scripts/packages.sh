@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that building and testing need and this machine lacks.
+#
+# Usage: packages.sh [COMMAND[:PACKAGE]...]     the arguments name further commands to provide
+#
+# It looks for commands and files, not for packages: a PostgreSQL or Node.js from elsewhere is as
+# good, and apt's npm conflicts with other builds of Node.js.
+
+# shellcheck source=test/scripts/lib.sh
+source "$(dirname "$0")/lib.sh"
+
+missing=()
+updated=false
+
+need_command() { have "${1%%:*}" || missing+=("${1##*:}"); }
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		have sudo || die "install them as root, then try again"
+		sudo "$@"
+	fi
+}
+
+install_missing() {
+	((${#missing[@]} > 0)) || return 0
+	have apt-get || die "install the equivalents of these Debian packages: ${missing[*]}"
+	say "Installing missing packages with apt-get: ${missing[*]}"
+	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+	# One unreachable repository should not stop an installation that does not need it.
+	$updated || as_root "${apt[@]}" update || echo "Going on with the package lists at hand."
+	updated=true
+	as_root "${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
+	missing=()
+}
+
+# The major version that pg_config names or, without one, the newest server installed.
+server_version() {
+	local version
+	version=$("$pg_config" --version 2>/dev/null) ||
+		version=$(find /usr/lib/postgresql -mindepth 1 -maxdepth 1 -printf '%f\n' | sort -V | tail -1)
+	grep -oE '[0-9]+' <<<"$version" | sed -n 1p
+}
+
+has_file() { [[ -e $("$pg_config" "$1" 2>/dev/null)/$2 ]]; }
+
+compiles() { gcc -E -x c - <<<"#include <$1>" >/dev/null 2>&1; }
+
+pg_config=${PG_CONFIG:-pg_config}
+
+for command in gcc make pkg-config openssl node:nodejs prove:perl "$@"; do
+	need_command "$command"
+done
+compiles stdio.h || missing+=(libc6-dev)
+compiles curl/curl.h || missing+=(libcurl4-openssl-dev)
+perl -MIPC::Run -e 1 2>/dev/null || missing+=(libipc-run-perl)
+has_file --bindir pg_config || [[ -d /usr/lib/postgresql ]] || missing+=(postgresql)
+install_missing
+
+# These names hold the version, which is known only now.
+version=$(server_version)
+has_file --bindir initdb || [[ -x /usr/lib/postgresql/$version/bin/initdb ]] ||
+	missing+=("postgresql-$version")
+has_file --includedir-server postgres.h || missing+=("postgresql-server-dev-$version")
+# The server's headers include these, and its development package does not always bring them.
+compiles gssapi/gssapi.h || missing+=(libkrb5-dev)
+install_missing
