@@ -3,9 +3,8 @@
 
 set -euo pipefail
 
-SCRIPTS=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-TREE=$(cd "$SCRIPTS/../.." && pwd)
-export SCRIPTS TREE
+SCRIPT_DIR=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+TREE=$(cd "$SCRIPT_DIR/../.." && pwd)
 
 say() { printf '\n== %s\n' "$*"; }
 
@@ -39,8 +38,8 @@ wait_until() {
 # Returns only in that second run, where $SANDBOX is the scratch directory.
 enter_sandbox() {
 	[[ -z ${SANDBOX:-} ]] || return 0
-	"$SCRIPTS/packages.sh"
-	exec "$SCRIPTS/sandbox.sh" "$(realpath --relative-to="$TREE" "$0")" "$@"
+	"$SCRIPT_DIR/packages.sh"
+	exec "$SCRIPT_DIR/sandbox.sh" "$(realpath --relative-to="$TREE" "$0")" "$@"
 }
 
 # start_cluster NAME [SETTING...]: starts a new cluster in $SANDBOX/NAME, reachable only through a

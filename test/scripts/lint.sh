@@ -26,7 +26,7 @@ lint_tidy() {
 		sed -E '/^[0-9]+ warnings? generated/d'
 }
 
-lint_warnings() { COPT=-Werror "$SCRIPTS/sandbox.sh" true; }
+lint_warnings() { COPT=-Werror "$SCRIPT_DIR/sandbox.sh" true; }
 
 lint_shell() { each '(\.sh|\.ci/run)' shellcheck --external-sources; }
 
@@ -38,7 +38,7 @@ lint_javascript() {
 	each '\.[cm]?js' "$eslint" --max-warnings 0 --config test/lint/eslint.config.js
 }
 
-"$SCRIPTS/packages.sh" clang-format clang-tidy shellcheck perlcritic:libperl-critic-perl npm
+"$SCRIPT_DIR/packages.sh" clang-format clang-tidy shellcheck perlcritic:libperl-critic-perl npm
 
 read -ra linters <<<"${*:-format tidy warnings shell perl javascript}"
 failed=()

@@ -13,7 +13,7 @@ source "$(dirname "$0")/lib.sh"
 
 (($# > 0)) || die "usage: $0 COMMAND..."
 pg_config=${PG_CONFIG:-pg_config}
-have "$pg_config" || die "$pg_config not found; run $SCRIPTS/packages.sh or set PG_CONFIG"
+have "$pg_config" || die "$pg_config not found; run $SCRIPT_DIR/packages.sh or set PG_CONFIG"
 
 # PostgreSQL finds its files relative to its programs, so a copy with the same layout works.
 copy_installation() {
@@ -37,11 +37,20 @@ copy_tree() {
 		--warning=no-file-changed -c . || (($? == 1)); } | tar -C "$SANDBOX/tree" -x
 }
 
-set_environment() {
-	local bindir compiler
-	bindir=$SANDBOX/pg$("$pg_config" --bindir)
+# The compiler that built the server may be absent, and ours may not know all of its warnings.
+choose_compiler() {
+	local flag
 	compiler=${CC:-$("$pg_config" --cc)}
 	have "${compiler%% *}" || compiler=gcc
+	for flag in $("$pg_config" --cflags | grep -oE -- ' -W[a-z-]+'); do
+		$compiler "$flag" -E -x c /dev/null &>/dev/null ||
+			sed -i "s/ $flag / /" "$SANDBOX/pg$(dirname "$("$pg_config" --pgxs)")/../Makefile.global"
+	done
+}
+
+set_environment() {
+	local bindir
+	bindir=$SANDBOX/pg$("$pg_config" --bindir)
 	# Nothing may lead to a server of the user's own.
 	unset "${!PG@}" MAKELEVEL MFLAGS MAKEOVERRIDES
 	export PATH=$bindir:$PATH PG_CONFIG=$bindir/pg_config HOME=$SANDBOX TMPDIR=$SANDBOX/tmp
@@ -59,9 +68,21 @@ drop_privileges() {
 	chown -R --no-dereference nobody: "$SANDBOX"
 }
 
+# Some builds (conda's) keep their paths wherever they are copied. For those, the copies are mounted
+# over the originals, in a mount namespace that only the sandbox's processes see.
+mount_over_original() {
+	local option
+	in_namespace=(unshare --mount)
+	((EUID == 0)) || in_namespace+=(--map-current-user --keep-caps)
+	for option in --pkglibdir --sharedir; do
+		# shellcheck disable=SC2016 # expanded by the inner shell
+		in_namespace+=(sh -c 'mount --bind "$SANDBOX/pg$0" "$0" && exec "$@"' "$("$PG_CONFIG" $option)")
+	done
+}
+
 # In a process group of its own, so that one signal reaches all that it starts.
 run() {
-	setsid "${as_user[@]}" "$@" <&0 &
+	setsid "${in_namespace[@]}" "${as_user[@]}" "$@" <&0 &
 	group=$!
 	wait "$group"
 }
@@ -102,8 +123,9 @@ clean_up() {
 }
 
 as_user=()
+in_namespace=()
 group=
-SANDBOX=$(mktemp -d -t saga_outbox.XXXXXX)
+SANDBOX=$(realpath "$(mktemp -d -t saga_outbox.XXXXXX)")
 export SANDBOX
 trap clean_up EXIT
 trap 'exit 130' INT TERM HUP
@@ -111,7 +133,9 @@ trap 'exit 130' INT TERM HUP
 say "Building against a private copy of $("$pg_config" --version)" >&2
 copy_installation
 copy_tree
+choose_compiler
 set_environment
+[[ $("$PG_CONFIG" --sharedir) == "$SANDBOX"/* ]] || mount_over_original
 ((EUID != 0)) || drop_privileges
 cd "$SANDBOX/tree"
 run make --silent clean >&2
