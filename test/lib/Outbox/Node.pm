@@ -1,0 +1,218 @@
+# A PostgreSQL::Test::Cluster with shorthands for the extension's SQL interface.
+package Outbox::Node;
+
+use strict;
+use warnings;
+use experimental 'signatures';
+use parent 'PostgreSQL::Test::Cluster';
+
+use JSON::PP;
+use Outbox::Wait;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $json = JSON::PP->new->allow_nonref->canonical;
+
+sub _literal ($value)
+{
+	my $text = ref $value ? $json->encode($value) : $value;
+	return q{'} . ($text =~ s/'/''/gr) . q{'};
+}
+
+# Starts a new server. Options: name, conf (lines), preload and extension (both on by default), and
+# streaming.
+sub launch ($class, %options)
+{
+	my $self = $class->new($options{name} // 'main');
+	$self->init(allows_streaming => $options{streaming}, extra => [qw(--encoding=UTF8 --locale=C)]);
+	$self->append_conf(
+		'postgresql.conf',
+		join "\n",
+		'log_statement = none',
+		'shared_buffers = 32MB',
+		'max_connections = 30',
+		'max_prepared_transactions = 20',
+		($options{preload} // 1) ? "shared_preload_libraries = 'saga_outbox'" : (),
+		@{ $options{conf} // [] });
+	$self->start;
+	$self->sql('CREATE EXTENSION saga_outbox') if $options{extension} // 1;
+	return $self;
+}
+
+# Creates a database that has the extension, and makes it the one that the methods below use.
+sub add_database ($self, $name)
+{
+	$self->sql("CREATE DATABASE $name");
+	return $self->use_database($name)->sql('CREATE EXTENSION saga_outbox');
+}
+
+sub use_database ($self, $name)
+{
+	$self->{database} = $name;
+	return $self;
+}
+
+sub database ($self) { return $self->{database} // 'postgres'; }
+
+sub sql ($self, $query)
+{
+	return $self->safe_psql($self->database, $query,
+		timeout => 2 * $PostgreSQL::Test::Utils::timeout_default);
+}
+
+sub session ($self) { return $self->background_psql($self->database); }
+
+sub reconfigure ($self, $setting, $value)
+{
+	return $self->sql("ALTER SYSTEM SET $setting = '$value'; SELECT pg_reload_conf()");
+}
+
+# "topics" (by default the sink's name) and "start" are arguments; the rest are the sink's options.
+sub sink ($self, $name, $kind, %options)
+{
+	my $topics = delete $options{topics} // "{$name}";
+	my $start  = delete $options{start}  // 'now';
+	return $self->sql(sprintf 'SELECT outbox_create_sink(%s)',
+		join ', ', map { _literal($_) } $name, $kind, \%options, $topics, $start);
+}
+
+# Retries are quick unless the options say otherwise.
+sub http_sink ($self, $name, $receiver, %options)
+{
+	return $self->sink(
+		$name, 'http',
+		url          => $receiver->url($name),
+		backoff      => '20ms',
+		max_backoff  => '200ms',
+		max_attempts => 1000,
+		%options);
+}
+
+sub alter_sink ($self, $name, %options)
+{
+	return $self->sql("SELECT outbox_alter_sink('$name', " . _literal(\%options) . ')');
+}
+
+# Commits one message and returns its id. An argument given as \'...' is an SQL expression.
+sub enqueue ($self, $topic, $payload, %arguments)
+{
+	my @named =
+	  map { "$_ => " . (ref $arguments{$_} eq 'SCALAR' ? ${ $arguments{$_} } : _literal($arguments{$_})) }
+	  sort keys %arguments;
+	return $self->sql(
+		'SELECT outbox_enqueue(' . join(', ', _literal($topic), _literal($payload), @named) . ')');
+}
+
+# Commits the payloads $from to $to at once. The key is an SQL expression over the payload, n.
+sub enqueue_range ($self, $topic, $from, $to, $key = 'NULL')
+{
+	return $self->sql(
+		"SELECT count(outbox_enqueue('$topic', to_jsonb(n), key => ($key)::text))
+		 FROM generate_series($from, $to) n");
+}
+
+# What outbox_wait answers, 't' or 'f'.
+sub outbox_wait ($self, $sink, $timeout = "${PostgreSQL::Test::Utils::timeout_default}s")
+{
+	return $self->sql("SELECT outbox_wait('$sink', '$timeout')");
+}
+
+sub drain ($self, $sink)
+{
+	return $self->outbox_wait($sink) eq 't'
+	  || die "$sink did not drain:\n" . $self->sql('TABLE saga_outbox.sinks; TABLE saga_outbox.health');
+}
+
+sub workers ($self, $kind, $database = $self->database)
+{
+	my $where = $kind eq 'launcher' ? 'true' : "datname = '$database'";
+	return split /\n/,
+	  $self->sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'saga_outbox $kind' AND $where");
+}
+
+# Waits for a worker of this kind, other than the one given, and returns its pid.
+sub await_worker ($self, $kind, $other_than = 0)
+{
+	my $pid;
+	wait_until("a $kind runs", sub { ($pid) = grep { $_ != $other_than } $self->workers($kind) });
+	return $pid;
+}
+
+# Kilobytes of private memory that the dispatcher has now.
+sub dispatcher_memory ($self)
+{
+	my ($kilobytes) =
+	  slurp_file('/proc/' . $self->await_worker('dispatcher') . '/status') =~ /^RssAnon:\s*(\d+)/m;
+	return $kilobytes;
+}
+
+# Ends the server without a checkpoint and starts it again. $victim is the process to kill,
+# 'postmaster' or 'dispatcher'; 'all' is an immediate shutdown.
+sub crash ($self, $victim = 'all')
+{
+	my $data = join ':', (stat $self->data_dir)[ 0, 1 ];
+
+	if    ($victim eq 'all')        { $self->stop('immediate'); }
+	elsif ($victim eq 'postmaster') { $self->kill9; }
+	else
+	{
+		kill 'KILL', $self->await_worker($victim);
+		delete $self->{_pid};
+	}
+	wait_until(
+		'every server process has exited',
+		sub {
+			!grep { join(':', (stat $_)[ 0, 1 ]) eq $data } glob '/proc/[0-9]*/cwd';
+		});
+
+	# A killed postmaster that nobody has reaped would still seem to own these.
+	unlink $self->data_dir . '/postmaster.pid', $self->host . '/.s.PGSQL.' . $self->port . '.lock';
+	$self->{crashed_on_purpose} = 1 if $victim eq 'dispatcher';
+	return $self->start;
+}
+
+# The methods from here on are tests. The views lag the dispatcher, so these wait.
+
+sub becomes ($self, $query, $expected, $name)
+{
+	return eventually(sub { $self->sql($query) }, $expected, $name);
+}
+
+sub sink_shows ($self, $sink, $columns, $expected, $name)
+{
+	return $self->becomes("SELECT $columns FROM saga_outbox.sinks WHERE name = '$sink'", $expected, $name);
+}
+
+sub delivery_shows ($self, $id, $columns, $expected, $name)
+{
+	return $self->becomes("SELECT $columns FROM saga_outbox.deliveries WHERE id = '$id'", $expected, $name);
+}
+
+# The health check fails, and its detail or hint matches the SQL regular expression.
+sub health_reports ($self, $check, $pattern, $name)
+{
+	return $self->becomes(
+		"SELECT bool_or(concat(detail, ' ', hint) ~ '$pattern') FROM saga_outbox.health
+		 WHERE check_name = '$check' AND NOT ok", 't', $name);
+}
+
+# The query fails with a SQLSTATE other than "internal error", and with a matching message.
+sub refuses ($self, $query, $pattern, $name)
+{
+	my (undef, undef, $error) = $self->psql($self->database, "\\set VERBOSITY verbose\n$query");
+	$error =~ s/^LOCATION:.*//m;
+	return like($error, qr/ERROR: +(?!XX000)\w{5}: (?s:.*)$pattern/, $name);
+}
+
+# Stops the server, whose log must show no crash and no leak.
+sub finish ($self)
+{
+	$self->stop;
+	my @trouble =
+	  grep { /terminated by signal|TRAP:|PANIC:|WARNING: .*(leak|still|not closed|non-empty)/ }
+	  split /\n/, slurp_file($self->logfile);
+	@trouble = grep { !/signal 9/ } @trouble if $self->{crashed_on_purpose};
+	return is_deeply(\@trouble, [], 'the server log shows no crash and no leak');
+}
+
+1;

@@ -1,0 +1,159 @@
+// A scriptable HTTP receiver for the tests and the demo.
+//
+// Usage: node receiver.js PORT [CERTIFICATE KEY]      port 0 picks one; TLS also offers HTTP/2
+//
+// It prints its port, then answers each line of standard input, ["command", arguments...], with one
+// line of JSON (see `commands`). It exits when that input closes, so it never outlives its owner.
+// Every answer it gives is logged to standard error as "STATUS PATH ID BODY".
+//
+// A request gets 200 unless a rule applies; the first that does decides. A rule may have
+//   conditions   path, key, body (all exact), times (how often), chance (0 to 1, seeded)
+//   an answer    status, headers, size (bytes of body), delay (ms), jitter (up to so many ms more)
+//   or a fault   fault: one of `faults`
+'use strict';
+
+const fs = require('fs');
+const http = require('http');
+const http2 = require('http2');
+const readline = require('readline');
+
+const [firstPort, certificate, key] = process.argv.slice(2);
+let port = Number(firstPort);
+let rules = [];
+let seed = 1;
+const paths = new Map();
+const hanging = new Set();
+const sockets = new Set();
+
+// Park and Miller's generator; Math.random takes no seed.
+function random() {
+  seed = (seed * 48271) % 2147483647;
+  return seed / 2147483647;
+}
+
+function history(path) {
+  if (!paths.has(path)) {
+    paths.set(path, { requests: [], accepted: new Map(), open: 0, peak: 0, peers: new Set() });
+  }
+  return paths.get(path);
+}
+
+function takeRule(request) {
+  const applies = (rule) =>
+    ['path', 'key', 'body'].every((name) => !(name in rule) || `${rule[name]}` === request[name]) &&
+    rule.times !== 0 &&
+    (!('chance' in rule) || random() < rule.chance);
+  const rule = rules.find(applies) || {};
+  if ('times' in rule) rule.times--;
+  return rule;
+}
+
+function answer(request, response, rule) {
+  const status = rule.status || 200;
+  const { accepted } = history(request.path);
+  request.status = status;
+  if (status < 300 && !accepted.has(request.id)) accepted.set(request.id, request.body);
+  console.error(status, request.path, request.id, request.body.slice(0, 200));
+  response.writeHead(status, rule.headers);
+  response.end(Buffer.alloc(rule.size || 0, 'x'));
+}
+
+const faults = {
+  // No answer until the "release" command.
+  hang(request, response) {
+    const release = () => answer(request, response, {});
+    hanging.add(release);
+    response.on('close', () => hanging.delete(release));
+  },
+  close: (request, response) => response.socket.destroy(),
+  garbage: (request, response) => response.socket.end('\x00\x01 this is not HTTP\r\n\r\n'),
+  truncated: (request, response) =>
+    response.socket.end('HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nshort'),
+  endless(request, response) {
+    const write = () => response.write(Buffer.alloc(1 << 16, 'x'));
+    response.on('drain', write);
+    write();
+  },
+  trickle(request, response) {
+    const timer = setInterval(() => response.write('x'), 100);
+    response.on('close', () => clearInterval(timer));
+  },
+};
+
+function receive(incoming, response, bytes) {
+  const { headers } = incoming;
+  const request = {
+    at: Date.now(),
+    method: incoming.method,
+    version: incoming.httpVersion,
+    path: incoming.url,
+    headers,
+    lines: incoming.rawHeaders,
+    id: headers['webhook-id'],
+    key: headers['outbox-key'],
+    body: bytes.toString('latin1'), // one character a byte, whatever the bytes are
+  };
+  const seen = history(request.path);
+  seen.requests.push(request);
+  seen.peers.add(incoming.socket.remotePort);
+  seen.peak = Math.max(seen.peak, ++seen.open);
+  response.on('close', () => seen.open--);
+
+  const rule = takeRule(request);
+  const delay = (rule.delay || 0) + (rule.jitter ? random() * rule.jitter : 0);
+  if (rule.fault) faults[rule.fault](request, response);
+  else if (delay) setTimeout(answer, delay, request, response, rule);
+  else answer(request, response, rule);
+}
+
+const server = certificate
+  ? http2.createSecureServer({
+      cert: fs.readFileSync(certificate),
+      key: fs.readFileSync(key),
+      allowHTTP1: true,
+    })
+  : http.createServer();
+server.keepAliveTimeout = 0;
+server.on('request', (incoming, response) => {
+  const chunks = [];
+  incoming.on('data', (chunk) => chunks.push(chunk));
+  incoming.on('end', () => receive(incoming, response, Buffer.concat(chunks)));
+});
+server.on('connection', (socket) => {
+  sockets.add(socket);
+  socket.on('close', () => sockets.delete(socket));
+});
+
+const commands = {
+  rules: (...list) => (rules = list).length,
+  seed: (value) => (seed = (value % 2147483646) + 1),
+  release: () => [...hanging].map((release) => hanging.delete(release) && release()).length,
+  // Refuses connections until "up", which listens on the same port again.
+  down: () =>
+    new Promise((resolve) => {
+      server.close(() => resolve(port));
+      sockets.forEach((socket) => socket.destroy());
+    }),
+  up: () =>
+    new Promise((resolve) => {
+      server.listen(port, '127.0.0.1', () => resolve((port = server.address().port)));
+    }),
+  requests: (path) => history(path).requests,
+  // [id, body] of each message, in the order in which they first got a 2xx.
+  accepted: (path) => [...history(path).accepted],
+  counts(path) {
+    const { requests, accepted, open, peak, peers } = history(path);
+    return { requests: requests.length, accepted: accepted.size, open, peak, peers: peers.size };
+  },
+};
+
+async function main() {
+  console.log(JSON.stringify(await commands.up()));
+  for await (const line of readline.createInterface({ input: process.stdin })) {
+    const [command, ...args] = JSON.parse(line);
+    console.log(JSON.stringify(await commands[command](...args)));
+  }
+  process.exit(0);
+}
+
+main();
