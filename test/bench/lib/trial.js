@@ -1,0 +1,122 @@
+// One measurement of one side, with a database and a receiver of its own.
+import { readFileSync } from 'node:fs';
+import { scalar, withConnection } from './database.js';
+import { Program } from './program.js';
+import { Receiver } from './receiver.js';
+
+/**
+ * One way to get messages to the receiver. A side needs only the members that its rows use.
+ * @typedef {object} Side
+ * @property {string} name
+ * @property {(trial: Trial) => Promise<void>} [install] sets up, with delivery stopped
+ * @property {(trial: Trial) => Promise<void>} [start] starts delivery
+ * @property {(key: string, payload: string) => string} [enqueueOne] a statement that enqueues one
+ *   message, from two SQL expressions
+ * @property {(trial: Trial, relation: string) => Promise<void>} [enqueueAll] enqueues the columns
+ *   key and payload of a relation, in one statement
+ * @property {(trial: Trial) => Promise<boolean>} [settled] whether every delivery is recorded
+ */
+
+/**
+ * @typedef {object} TrialOptions
+ * @property {number} [concurrency] requests in flight; by default each side's own choice
+ * @property {number} [delayMs] how long the receiver takes to answer
+ */
+
+export const DATABASE = 'bench';
+export const TOPIC = 'order.paid';
+const PAYLOAD_BYTES = 230;
+const WORKLOAD = readFileSync(new URL('../workload.sql', import.meta.url), 'utf8');
+
+export class Trial {
+  receiver = new Receiver();
+  /** @type {Program[]} */
+  #programs = [];
+
+  /**
+   * @param {Side} side
+   * @param {import('pg').Client} db
+   * @param {TrialOptions} options
+   */
+  constructor(side, db, { concurrency, delayMs = 0 }) {
+    this.side = side;
+    this.db = db;
+    this.concurrency = concurrency;
+    this.delayMs = delayMs;
+  }
+
+  async open() {
+    await this.db.query(WORKLOAD);
+    const bytes = await scalar(this.db, 'SELECT octet_length(bench_payload(1)::text)');
+    if (bytes !== PAYLOAD_BYTES) throw new Error(`a payload has ${bytes} bytes`);
+    await this.receiver.start(this.delayMs);
+    await this.side.install?.(this);
+  }
+
+  /**
+   * Starts a sender in programs/, which is stopped when the trial ends.
+   * @param {string} name
+   * @param {number} bestConcurrency for a trial that sets none
+   * @param {string[]} args
+   * @returns {Program}
+   */
+  spawn(name, bestConcurrency, ...args) {
+    const all = [this.receiver.url, this.concurrency ?? bestConcurrency, ...args];
+    const program = new Program(name, all, { PGDATABASE: DATABASE });
+    this.#programs.push(program);
+    return program;
+  }
+
+  /** @param {number} count how many messages to enqueue, in one statement */
+  async enqueue(count) {
+    await this.side.enqueueAll(this, `bench_messages(1, ${count})`);
+  }
+
+  /** Starts delivery from the same state on every side: fresh statistics, no dirty page. */
+  async startDelivery() {
+    await this.db.query('ANALYZE; CHECKPOINT');
+    await this.side.start?.(this);
+  }
+
+  /**
+   * Builds a backlog and delivers it.
+   * @param {number} count
+   * @returns {Promise<number>} messages a second
+   */
+  async drain(count) {
+    await this.enqueue(count);
+    await this.startDelivery();
+    return (await this.receiver.expect(count)).drainRate();
+  }
+
+  async close() {
+    for (const program of this.#programs) await program.stop();
+    await this.receiver.stop();
+  }
+}
+
+/**
+ * @template T
+ * @param {Side} side
+ * @param {TrialOptions} options
+ * @param {(trial: Trial) => Promise<T>} measure
+ * @returns {Promise<T>}
+ */
+export function runTrial(side, options, measure) {
+  return withConnection('postgres', async (admin) => {
+    await admin.query(`CREATE DATABASE ${DATABASE}`);
+    const result = await withConnection(DATABASE, async (db) => {
+      const trial = new Trial(side, db, options);
+      try {
+        await trial.open();
+        return await measure(trial);
+      } catch (cause) {
+        throw new Error(`the trial of ${side.name} failed`, { cause });
+      } finally {
+        await trial.close();
+      }
+    });
+    await admin.query(`DROP DATABASE ${DATABASE} WITH (FORCE)`);
+    return result;
+  });
+}
