@@ -63,6 +63,4 @@ version=$(server_version)
 has_file --bindir initdb || [[ -x /usr/lib/postgresql/$version/bin/initdb ]] ||
 	missing+=("postgresql-$version")
 has_file --includedir-server postgres.h || missing+=("postgresql-server-dev-$version")
-# The server's headers include these, and its development package does not always bring them.
-compiles gssapi/gssapi.h || missing+=(libkrb5-dev)
 install_missing

@@ -71,9 +71,11 @@ sub reconfigure ($self, $setting, $value)
 sub sink ($self, $name, $kind, %options)
 {
 	my $topics = delete $options{topics} // "{$name}";
-	my $start  = delete $options{start}  // 'now';
-	return $self->sql(sprintf 'SELECT outbox_create_sink(%s)',
-		join ', ', map { _literal($_) } $name, $kind, \%options, $topics, $start);
+	my $start = delete $options{start} // 'now';
+	return $self->sql(
+		sprintf 'SELECT outbox_create_sink(%s)',
+		join ', ', map { _literal($_) } $name,
+		$kind, \%options, $topics, $start);
 }
 
 # Retries are quick unless the options say otherwise.
@@ -81,9 +83,9 @@ sub http_sink ($self, $name, $receiver, %options)
 {
 	return $self->sink(
 		$name, 'http',
-		url          => $receiver->url($name),
-		backoff      => '20ms',
-		max_backoff  => '200ms',
+		url => $receiver->url($name),
+		backoff => '20ms',
+		max_backoff => '200ms',
 		max_attempts => 1000,
 		%options);
 }
@@ -97,7 +99,10 @@ sub alter_sink ($self, $name, %options)
 sub enqueue ($self, $topic, $payload, %arguments)
 {
 	my @named =
-	  map { "$_ => " . (ref $arguments{$_} eq 'SCALAR' ? ${ $arguments{$_} } : _literal($arguments{$_})) }
+	  map {
+		"$_ => "
+		  . (ref $arguments{$_} eq 'SCALAR' ? ${ $arguments{$_} } : _literal($arguments{$_}))
+	  }
 	  sort keys %arguments;
 	return $self->sql(
 		'SELECT outbox_enqueue(' . join(', ', _literal($topic), _literal($payload), @named) . ')');
@@ -120,21 +125,27 @@ sub outbox_wait ($self, $sink, $timeout = "${PostgreSQL::Test::Utils::timeout_de
 sub drain ($self, $sink)
 {
 	return $self->outbox_wait($sink) eq 't'
-	  || die "$sink did not drain:\n" . $self->sql('TABLE saga_outbox.sinks; TABLE saga_outbox.health');
+	  || die "$sink did not drain:\n"
+	  . $self->sql('TABLE saga_outbox.sinks; TABLE saga_outbox.health');
 }
 
 sub workers ($self, $kind, $database = $self->database)
 {
 	my $where = $kind eq 'launcher' ? 'true' : "datname = '$database'";
 	return split /\n/,
-	  $self->sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'saga_outbox $kind' AND $where");
+	  $self->sql(
+		"SELECT pid FROM pg_stat_activity WHERE backend_type = 'saga_outbox $kind' AND $where");
 }
 
 # Waits for a worker of this kind, other than the one given, and returns its pid.
 sub await_worker ($self, $kind, $other_than = 0)
 {
 	my $pid;
-	wait_until("a $kind runs", sub { ($pid) = grep { $_ != $other_than } $self->workers($kind) });
+	wait_until(
+		"a $kind runs",
+		sub {
+			($pid) = grep { $_ != $other_than } $self->workers($kind);
+		});
 	return $pid;
 }
 
@@ -150,9 +161,9 @@ sub dispatcher_memory ($self)
 # 'postmaster' or 'dispatcher'; 'all' is an immediate shutdown.
 sub crash ($self, $victim = 'all')
 {
-	my $data = join ':', (stat $self->data_dir)[ 0, 1 ];
+	my $data = join ':', (stat $self->data_dir)[0, 1];
 
-	if    ($victim eq 'all')        { $self->stop('immediate'); }
+	if ($victim eq 'all') { $self->stop('immediate'); }
 	elsif ($victim eq 'postmaster') { $self->kill9; }
 	else
 	{
@@ -162,7 +173,7 @@ sub crash ($self, $victim = 'all')
 	wait_until(
 		'every server process has exited',
 		sub {
-			!grep { join(':', (stat $_)[ 0, 1 ]) eq $data } glob '/proc/[0-9]*/cwd';
+			!grep { join(':', (stat $_)[0, 1]) eq $data } glob '/proc/[0-9]*/cwd';
 		});
 
 	# A killed postmaster that nobody has reaped would still seem to own these.
@@ -180,12 +191,14 @@ sub becomes ($self, $query, $expected, $name)
 
 sub sink_shows ($self, $sink, $columns, $expected, $name)
 {
-	return $self->becomes("SELECT $columns FROM saga_outbox.sinks WHERE name = '$sink'", $expected, $name);
+	return $self->becomes("SELECT $columns FROM saga_outbox.sinks WHERE name = '$sink'",
+		$expected, $name);
 }
 
 sub delivery_shows ($self, $id, $columns, $expected, $name)
 {
-	return $self->becomes("SELECT $columns FROM saga_outbox.deliveries WHERE id = '$id'", $expected, $name);
+	return $self->becomes("SELECT $columns FROM saga_outbox.deliveries WHERE id = '$id'",
+		$expected, $name);
 }
 
 # The health check fails, and its detail or hint matches the SQL regular expression.

@@ -19,12 +19,14 @@ my $json = JSON::PP->new->utf8->allow_nonref;
 sub new ($class, %options)
 {
 	my $self = bless { port => PostgreSQL::Test::Cluster::get_free_port() }, $class;
-	my @tls  = $options{tls} ? $self->_make_certificate($options{tls}) : ();
+	my @tls = $options{tls} ? $self->_make_certificate($options{tls}) : ();
 	my $path = "$PostgreSQL::Test::Utils::log_path/" . basename($0, '.pl') . '_receiver.log';
 
 	open my $log, '>>', $path or die "could not open $path: $!";
-	open3($self->{in}, $self->{out}, '>&' . fileno $log,
-		'node', dirname(__FILE__) . '/../receiver.js', $self->{port}, @tls);
+	open3(
+		$self->{in}, $self->{out}, '>&' . fileno $log,
+		'node', dirname(__FILE__) . '/../receiver.js',
+		$self->{port}, @tls);
 	close $log;
 	$self->_reply;
 	return $self;
@@ -36,9 +38,9 @@ sub _make_certificate ($self, $name)
 	$self->{certificate} = "$dir/certificate.pem";
 	system_or_bail(
 		qw(openssl req -x509 -nodes -days 1 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1),
-		-subj   => "/CN=receiver $self->{port}",
+		-subj => "/CN=receiver $self->{port}",
 		-addext => "subjectAltName=$name",
-		-out    => $self->{certificate},
+		-out => $self->{certificate},
 		-keyout => "$dir/key.pem");
 	return ($self->{certificate}, "$dir/key.pem");
 }
@@ -92,7 +94,7 @@ sub accepted_set ($self, $sink)
 sub intervals ($self, $sink)
 {
 	my @times = map { $_->{at} } $self->requests($sink);
-	return map { $times[$_] - $times[ $_ - 1 ] } 1 .. $#times;
+	return map { $times[$_] - $times[$_ - 1] } 1 .. $#times;
 }
 
 sub await_count ($self, $sink, $what, $least)

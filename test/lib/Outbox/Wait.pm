@@ -16,7 +16,7 @@ our @EXPORT = qw(wait_until eventually);
 sub _poll ($condition)
 {
 	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-	my $pause    = 0.01;
+	my $pause = 0.01;
 	until ($condition->())
 	{
 		return 0 if time > $deadline;

@@ -1,0 +1,58 @@
+# outbox_read pages through the log in one stable order and misses nothing.
+
+use strict;
+use warnings;
+
+use Outbox::Test;
+
+my $node = Outbox::Node->launch;
+
+# Reads to the end in small pages. Returns the payloads and the last cursor.
+sub read_all
+{
+	my ($cursor, $topics) = @_;
+	my @payloads;
+	while (my $page = $node->sql("SELECT payload, cursor FROM outbox_read($cursor, '$topics', 7)"))
+	{
+		my @rows = map { [split /\|/] } split /\n/, $page;
+		die 'the page is too long' if @rows > 7;
+		push @payloads, map { $_->[0] } @rows;
+		$cursor = "'$rows[-1][1]'";
+	}
+	return ("@payloads", $cursor);
+}
+
+is($node->sql('SELECT count(*) FROM outbox_read()'), 0, 'an empty log has no rows');
+
+my $slow = $node->session;
+$slow->query_safe(q{BEGIN; SELECT outbox_enqueue('a.late', '0')});
+$node->enqueue_range('a.one', 1, 20);
+$node->enqueue_range('b.two', 21, 30);
+eventually(
+	sub { (read_all('NULL', '{*}'))[0] },
+	"@{[ 1 .. 30 ]}",
+	'the log is read without any sink');
+
+my (undef, $cursor) = read_all('NULL', '{*}');
+$slow->query_safe('COMMIT');
+$slow->quit;
+eventually(sub { (read_all($cursor, '{*}'))[0] },
+	'0', 'an early enqueue that commits late is not missed');
+
+is((read_all('NULL', '{a.*}'))[0], "@{[ 1 .. 20, 0 ]}", 'patterns select topics');
+is((read_all('NULL', '{b.two}'))[0], "@{[ 21 .. 30 ]}", 'even behind a page of other topics');
+
+$node->crash;
+eventually(sub { (read_all('NULL', '{*}'))[0] }, "@{[ 1 .. 30, 0 ]}", 'the order survives a crash');
+
+is(
+	$node->sql(
+		q{BEGIN; DO $$ BEGIN PERFORM outbox_enqueue('own', '1'); END $$;
+	SELECT count(*) FROM saga_outbox.messages WHERE topic = 'own';
+	SELECT count(*) FROM outbox_read(topics => '{own}')}),
+	"1\n0",
+	'an uncommitted message is in the view, but is not read');
+$node->refuses(q{SELECT * FROM outbox_read('nonsense')}, qr/cursor/, 'a malformed cursor raises');
+
+$node->finish;
+done_testing();

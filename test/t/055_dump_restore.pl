@@ -1,0 +1,65 @@
+# A restored database has every message, starts held, and goes on when activated.
+
+use strict;
+use warnings;
+
+use Outbox::Test;
+
+my $node = Outbox::Node->launch;
+my $receiver = Outbox::Receiver->new;
+
+# The source gets far more transaction ids than the target will have.
+$node->sql(
+	q{DO $$ BEGIN FOR i IN 1..5000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$});
+
+$node->http_sink('t', $receiver, max_attempts => 1);
+$receiver->rules({ body => 2, status => 400 });
+my $first = $node->enqueue('t', 1, dedupe_key => 'once');
+my $dead = $node->enqueue('t', 2, key => 'k');
+$node->enqueue('t', 3, key => 'k');
+my $delayed = $node->enqueue('t', -1, deliver_at => \q{now() + '1h'});
+$node->sink_shows('t', 'pending, delivered, dead', '1|1|1', 'delivered, dead and blocked messages');
+$node->sql(q{SELECT outbox_pause('t')});
+$node->enqueue_range('t', 4, 100, q{'backlog'});
+$receiver->rules;
+
+# Its position is a gap in the dump.
+my $open = $node->session;
+$open->query_safe(q{BEGIN; SELECT outbox_enqueue('t', '-2')});
+$node->enqueue('t', 101);
+
+my $dump = $node->basedir . '/dump';
+$node->command_ok(['pg_dump', '--format=directory', "--file=$dump", 'postgres'], 'pg_dump');
+$open->quit;
+my $contents = q{SELECT id, payload FROM saga_outbox.messages WHERE topic = 't' ORDER BY id;
+	TABLE saga_outbox.dead_letters};
+my $expected = $node->sql($contents);
+$node->finish;
+
+$node = Outbox::Node->launch(name => 'target', extension => 0);
+my %ways = (serial => '--jobs=1', parallel => '--jobs=4', atomic => '--single-transaction');
+for my $way (sort keys %ways)
+{
+	$node->sql("CREATE DATABASE $way");
+	$node->command_ok(['pg_restore', '--exit-on-error', $ways{$way}, "--dbname=$way", $dump],
+		"$way restore");
+	is($node->use_database($way)->sql($contents),
+		$expected, 'every message and dead letter is there');
+
+	$node->alter_sink('t', url => $receiver->url($way));
+	$node->sql(q{SELECT outbox_resume('t')});
+	$node->enqueue('t', 102, key => 'backlog');
+	$node->sink_shows('t', 'state', 'held', 'the database is held');
+	is($node->sql("SELECT outbox_redrive('t', '$dead')"), 1, 'the dead letter is redriven');
+	is($node->outbox_wait('t', '300ms'), 'f', 'nothing drains');
+	is($receiver->count($way, 'requests'), 0, 'nothing is sent');
+
+	$node->sql('SELECT outbox_activate()');
+	$node->drain('t');
+	is($receiver->accepted_set($way), "@{[ 2 .. 102 ]}", 'then just the undelivered messages are');
+	is($node->enqueue('t', -3, dedupe_key => 'once'), $first, 'dedupe keys are restored');
+	is($node->sql("SELECT outbox_cancel('$delayed')"), 't', 'so are delayed messages');
+}
+
+$node->finish;
+done_testing();
