@@ -1,0 +1,46 @@
+EXTENSION = saga_outbox
+EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
+
+MODULE_big = $(EXTENSION)
+OBJS = $(patsubst %.c,%.o,$(wildcard src/*/*.c))
+DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+EXTRA_CLEAN = test/unit/unit
+
+PG_CPPFLAGS = -Isrc
+PG_CFLAGS = -Wno-declaration-after-statement -fno-semantic-interposition
+SHLIB_LINK = -lcurl -Wl,--version-script=src/exports.map
+
+REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))
+REGRESS_OPTS = --inputdir=test --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
+ISOLATION = $(sort $(basename $(notdir $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = --inputdir=test --outputdir=. --load-extension=$(EXTENSION)
+
+# Nothing here is worth inlining into queries, so building needs no clang.
+override with_llvm = no
+
+# These goals install PostgreSQL when it is missing, so they cannot depend on PGXS.
+SELF_CONTAINED = demo test bench lint
+PG_CONFIG ?= pg_config
+ifneq ($(filter-out $(SELF_CONTAINED),$(or $(MAKECMDGOALS),all)),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+endif
+
+$(OBJS): $(wildcard src/*/*.h)
+
+$(DATA_built): $(sort $(wildcard sql/*.sql))
+	cat $^ > $@
+
+UNIT_SOURCES = $(wildcard test/unit/*.c) src/util/spans.c src/util/glob.c src/log/gaps.c src/delivery/breaker.c
+test/unit/unit: $(UNIT_SOURCES) $(wildcard test/unit/*.h src/*/*.h)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -o $@ $(UNIT_SOURCES) $(LDFLAGS) -L$(pkglibdir) -lpgcommon -lpgport -lm
+
+.PHONY: unit $(SELF_CONTAINED)
+unit: test/unit/unit
+	test/unit/unit
+
+demo test lint:
+	@PG_CONFIG=$(PG_CONFIG) test/scripts/$@.sh
+
+bench:
+	@PG_CONFIG=$(PG_CONFIG) test/bench/run.sh $(ROWS)

@@ -1,0 +1,44 @@
+\echo Use "CREATE EXTENSION saga_outbox" to load this file. \quit
+
+-- Whoever made a schema beforehand could have planted objects in it.
+DO $$
+BEGIN
+	IF EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname OPERATOR(pg_catalog.=) 'saga_outbox') THEN
+		RAISE 'schema "saga_outbox" already exists' USING
+			ERRCODE = 'duplicate_schema',
+			HINT = 'The extension makes that schema itself. Drop or rename the existing one.';
+	END IF;
+END $$;
+
+CREATE SCHEMA saga_outbox;
+
+-- The rest of this script names every object in full.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+CREATE FUNCTION saga_outbox.require(given boolean, name text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+	IF NOT given THEN
+		RAISE '% cannot be null', name USING ERRCODE = 'null_value_not_allowed';
+	END IF;
+END $$;
+
+CREATE FUNCTION saga_outbox.wake_at_commit() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_wake_at_commit';
+
+-- Starts the dispatcher if need be, and waits briefly until it has caught up and saved its progress.
+CREATE FUNCTION saga_outbox.sync(OUT answered boolean, OUT pid integer, OUT crowded boolean)
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_sync';
+
+-- Tells the dispatcher to read a sink again, or with no sink, to look for holds.
+CREATE TABLE saga_outbox.requests (
+	sink_id integer,
+	retry_now boolean NOT NULL
+);
+
+CREATE FUNCTION saga_outbox.request(sink_id integer, retry_now boolean DEFAULT false) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+	INSERT INTO saga_outbox.requests VALUES (request.sink_id, request.retry_now);
+	SELECT saga_outbox.wake_at_commit();
+END;

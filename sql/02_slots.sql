@@ -1,0 +1,34 @@
+
+-- A slot is a UUIDv7 with a log position in it.  This operator class orders slots by position and
+-- shares uuid's own "=", so one index serves both scans by position and look-ups by id.
+
+CREATE FUNCTION saga_outbox.slot_position(uuid) RETURNS bigint
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_position';
+
+CREATE FUNCTION saga_outbox.slot_cmp(uuid, uuid) RETURNS integer
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_cmp';
+
+CREATE FUNCTION saga_outbox.slot_lt(uuid, uuid) RETURNS boolean
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_lt';
+
+CREATE FUNCTION saga_outbox.slot_le(uuid, uuid) RETURNS boolean
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_le';
+
+CREATE FUNCTION saga_outbox.slot_ge(uuid, uuid) RETURNS boolean
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_ge';
+
+CREATE FUNCTION saga_outbox.slot_gt(uuid, uuid) RETURNS boolean
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_gt';
+
+CREATE OPERATOR saga_outbox.#<# (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_lt);
+CREATE OPERATOR saga_outbox.#<=# (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_le);
+CREATE OPERATOR saga_outbox.#>=# (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_ge);
+CREATE OPERATOR saga_outbox.#># (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_gt);
+
+CREATE OPERATOR CLASS saga_outbox.slot_ops FOR TYPE uuid USING btree AS
+	OPERATOR 1 saga_outbox.#<#,
+	OPERATOR 2 saga_outbox.#<=#,
+	OPERATOR 3 pg_catalog.=,
+	OPERATOR 4 saga_outbox.#>=#,
+	OPERATOR 5 saga_outbox.#>#,
+	FUNCTION 1 saga_outbox.slot_cmp(uuid, uuid);

@@ -1,0 +1,204 @@
+
+CREATE SEQUENCE saga_outbox.sink_ids AS integer;
+
+CREATE TABLE saga_outbox.sink_definitions (
+	id integer PRIMARY KEY,
+	name text NOT NULL,
+	kind text NOT NULL,
+	options jsonb NOT NULL,
+	topics text[] NOT NULL,
+	skips_dead_letters boolean NOT NULL,
+	paused boolean NOT NULL DEFAULT false,
+	reconciled bigint NOT NULL DEFAULT 0, -- marked as delivered by an operator
+	installation uuid NOT NULL
+);
+CREATE UNIQUE INDEX sink_definitions_name ON saga_outbox.sink_definitions (lower(name));
+
+-- A message goes by what the sink wanted when it was committed.  A sink's rows do not overlap.
+CREATE TABLE saga_outbox.subscriptions (
+	sink_id integer NOT NULL,
+	covers int8multirange NOT NULL,
+	topics text[] NOT NULL,
+	match_headers jsonb
+);
+CREATE INDEX subscriptions_sink ON saga_outbox.subscriptions (sink_id);
+
+-- Written by the dispatcher: see src/delivery/progress.h.
+CREATE TABLE saga_outbox.progress (
+	sink_id integer PRIMARY KEY,
+	ordinal bigint NOT NULL,
+	unsettled int8multirange NOT NULL DEFAULT '{}',
+	delivered bigint NOT NULL DEFAULT 0,
+	state text NOT NULL DEFAULT 'active',
+	retry_at timestamptz,
+	last_error text,
+	last_error_at timestamptz,
+	down_alerted boolean NOT NULL DEFAULT false,
+	backlog_alerted boolean NOT NULL DEFAULT false
+) WITH (fillfactor = 50);
+
+-- The positions that each sink has yet to settle or park.
+CREATE VIEW saga_outbox.unread AS
+SELECT sink_id, unsettled + saga_outbox.positions_after(ordinal) AS positions FROM saga_outbox.progress;
+
+CREATE FUNCTION saga_outbox.merge_options(
+	INOUT kind text, INOUT options jsonb, changes jsonb, OUT skips_dead_letters boolean)
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_merge_options';
+
+CREATE FUNCTION saga_outbox.lock_sink(id integer) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_lock_sink';
+
+CREATE FUNCTION saga_outbox.find_sink(name text) RETURNS saga_outbox.sink_definitions
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+	sink saga_outbox.sink_definitions;
+BEGIN
+	PERFORM saga_outbox.require(name IS NOT NULL, 'sink');
+	SELECT * INTO sink FROM saga_outbox.sink_definitions s
+	WHERE lower(s.name) = lower(btrim(find_sink.name) COLLATE "default");
+	IF NOT FOUND THEN
+		RAISE 'sink "%" does not exist', name USING
+			ERRCODE = 'undefined_object', HINT = 'The view saga_outbox.sinks lists them.';
+	END IF;
+	RETURN sink;
+END $$;
+
+-- Every change to a sink or its parked rows begins here: see src/delivery/sinks.c.
+CREATE FUNCTION saga_outbox.begin_change(name text, retry_now boolean DEFAULT false)
+RETURNS saga_outbox.sink_definitions
+LANGUAGE plpgsql AS $$
+DECLARE
+	sink saga_outbox.sink_definitions := saga_outbox.find_sink(name);
+BEGIN
+	PERFORM saga_outbox.lock_sink(sink.id);
+
+	-- Above READ COMMITTED this fails if the dispatcher has written since our snapshot.
+	PERFORM FROM saga_outbox.progress WHERE sink_id = sink.id FOR UPDATE;
+	SELECT * INTO sink FROM saga_outbox.sink_definitions WHERE id = sink.id FOR UPDATE;
+	IF NOT FOUND THEN
+		RAISE 'sink "%" has been dropped', name USING ERRCODE = 'undefined_object';
+	END IF;
+	PERFORM saga_outbox.request(sink.id, retry_now);
+	RETURN sink;
+END $$;
+
+CREATE FUNCTION saga_outbox.subscribe(sink saga_outbox.sink_definitions, positions int8multirange)
+RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+	UPDATE saga_outbox.subscriptions SET covers = covers - positions
+	WHERE sink_id = (sink).id AND covers && positions;
+	DELETE FROM saga_outbox.subscriptions WHERE sink_id = (sink).id AND isempty(covers);
+	INSERT INTO saga_outbox.subscriptions
+	VALUES ((sink).id, positions, (sink).topics, nullif((sink).options -> 'match_headers', 'null'));
+END;
+
+CREATE FUNCTION @extschema@.outbox_create_sink(
+	name text, kind text, options jsonb DEFAULT '{}', topics text[] DEFAULT '{*}', start text DEFAULT 'now')
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+	sink saga_outbox.sink_definitions;
+	ordinal bigint;
+	positions int8multirange;
+BEGIN
+	PERFORM saga_outbox.require(name IS NOT NULL, 'name'), saga_outbox.require(kind IS NOT NULL, 'kind'),
+		saga_outbox.require(topics IS NOT NULL, 'topics'), saga_outbox.require(start IS NOT NULL, 'start');
+	IF btrim(name) = '' OR octet_length(name) > 255 OR name COLLATE "C" ~ '[[:cntrl:]]' THEN
+		RAISE 'invalid sink name' USING ERRCODE = 'invalid_parameter_value',
+			DETAIL = 'A name has 1 to 255 bytes and no control characters.';
+	END IF;
+
+	INSERT INTO saga_outbox.sink_definitions (id, name, kind, options, topics, skips_dead_letters, installation)
+	SELECT nextval('saga_outbox.sink_ids'), btrim(name), m.kind, m.options,
+		saga_outbox.clean_patterns(topics), m.skips_dead_letters, i.id
+	FROM saga_outbox.merge_options(kind, '{}', coalesce(options, '{}')) m, saga_outbox.installation i
+	ON CONFLICT DO NOTHING
+	RETURNING * INTO sink;
+	IF NOT FOUND THEN
+		RAISE 'sink "%" already exists', btrim(name) USING
+			ERRCODE = 'duplicate_object', HINT = 'Change it with outbox_alter_sink().';
+	END IF;
+
+	-- Nothing is truncated until the dispatcher can see this sink.
+	LOCK saga_outbox.log IN ACCESS SHARE MODE;
+	CASE lower(btrim(start))
+	WHEN 'now' THEN
+		ordinal := (SELECT coalesce(max(last_ordinal), 0) FROM saga_outbox.batches);
+		positions := saga_outbox.future_positions();
+	WHEN 'earliest' THEN
+		ordinal := (SELECT coalesce(max(after), 0) FROM saga_outbox.retained);
+		positions := saga_outbox.positions_after(ordinal);
+	ELSE
+		RAISE 'unknown start "%"', start USING
+			ERRCODE = 'invalid_parameter_value', HINT = 'Use one of "now", "earliest".';
+	END CASE;
+	INSERT INTO saga_outbox.progress VALUES (sink.id, ordinal);
+	PERFORM saga_outbox.subscribe(sink, positions), saga_outbox.request(sink.id);
+END $$;
+
+CREATE FUNCTION @extschema@.outbox_alter_sink(name text, options jsonb DEFAULT NULL, topics text[] DEFAULT NULL)
+RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+	before saga_outbox.sink_definitions := saga_outbox.begin_change(name);
+	after saga_outbox.sink_definitions;
+BEGIN
+	UPDATE saga_outbox.sink_definitions s
+	SET options = m.options, skips_dead_letters = m.skips_dead_letters,
+		topics = coalesce(saga_outbox.clean_patterns(topics), s.topics)
+	FROM saga_outbox.merge_options(before.kind, before.options, coalesce(options, '{}')) m
+	WHERE s.id = before.id
+	RETURNING s.* INTO after;
+
+	IF (after.topics, after.options -> 'match_headers') IS DISTINCT FROM
+		(before.topics, before.options -> 'match_headers')
+	THEN
+		PERFORM saga_outbox.subscribe(after, saga_outbox.future_positions());
+	END IF;
+	IF after.skips_dead_letters AND NOT before.skips_dead_letters THEN
+		PERFORM saga_outbox.skip_dead_letters(after.id);
+	END IF;
+END $$;
+
+CREATE FUNCTION @extschema@.outbox_drop_sink(name text, force boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	sink saga_outbox.sink_definitions;
+	undelivered bigint;
+BEGIN
+	IF force IS NOT TRUE THEN
+		PERFORM saga_outbox.sync();
+	END IF;
+	sink := saga_outbox.begin_change(name);
+	IF force IS NOT TRUE THEN
+		SELECT s.pending + s.dead + s.scheduled INTO undelivered FROM saga_outbox.sinks s WHERE s.name = sink.name;
+		IF undelivered > 0 THEN
+			RAISE 'sink "%" has % undelivered message(s)', sink.name, undelivered USING
+				ERRCODE = 'object_not_in_prerequisite_state',
+				HINT = 'Let them be delivered, or pass force => true to give them up.';
+		END IF;
+	END IF;
+	DELETE FROM saga_outbox.parked WHERE sink_id = sink.id;
+	DELETE FROM saga_outbox.subscriptions WHERE sink_id = sink.id;
+	DELETE FROM saga_outbox.progress WHERE sink_id = sink.id;
+	DELETE FROM saga_outbox.sink_definitions WHERE id = sink.id;
+END $$;
+
+CREATE FUNCTION saga_outbox.set_paused(name text, paused boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	sink saga_outbox.sink_definitions := saga_outbox.begin_change(name, retry_now => NOT paused);
+BEGIN
+	UPDATE saga_outbox.sink_definitions SET paused = set_paused.paused WHERE id = sink.id;
+END $$;
+
+CREATE FUNCTION @extschema@.outbox_pause(sink text) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN saga_outbox.set_paused(sink, true);
+
+CREATE FUNCTION @extschema@.outbox_resume(sink text) RETURNS void
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN saga_outbox.set_paused(sink, false);

@@ -1,0 +1,107 @@
+
+-- The exceptions, each with its own copy of the message.  Of a key's rows that hold it, only the
+-- first by position is due; the others are blocked.  Ended rows stay to tell what became of them.
+CREATE TABLE saga_outbox.parked (
+	LIKE saga_outbox.log_0 INCLUDING COMPRESSION,
+	id uuid NOT NULL,
+	position bigint NOT NULL,
+	next_attempt_at timestamptz,
+	ended_at timestamptz,
+	sink_id integer NOT NULL,
+	attempts integer NOT NULL,
+	holds boolean NOT NULL, -- it is yet to be sent, or is a dead letter that blocks its key
+	status text NOT NULL, -- as in the view deliveries
+	last_error text,
+	PRIMARY KEY (id, sink_id)
+);
+CREATE INDEX parked_key ON saga_outbox.parked (sink_id, key, position) WHERE holds;
+CREATE INDEX parked_due ON saga_outbox.parked (sink_id, next_attempt_at, position) WHERE next_attempt_at IS NOT NULL;
+CREATE INDEX parked_dead ON saga_outbox.parked (sink_id) WHERE status = 'dead';
+CREATE INDEX parked_ended ON saga_outbox.parked (ended_at) WHERE ended_at IS NOT NULL;
+
+-- Makes the first row of each key due, if it is blocked.  Call it whenever rows come or go.
+CREATE FUNCTION saga_outbox.release_keys(sink integer, keys text[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+	UPDATE saga_outbox.parked
+	SET status = CASE WHEN attempts > 0 THEN 'retrying' ELSE 'pending' END, next_attempt_at = now()
+	WHERE sink_id = sink AND id = ANY (ARRAY(
+		SELECT first.id
+		FROM (SELECT DISTINCT unnest(keys) COLLATE "C") k (key), LATERAL (
+			SELECT p.id, p.status FROM saga_outbox.parked p
+			WHERE p.sink_id = sink AND p.key = k.key AND p.holds
+			ORDER BY p.position LIMIT 1) first
+		WHERE first.status = 'blocked'));
+END $$;
+
+-- The dispatcher's verdicts: see src/delivery/parking.h.  A target is the id of a row that is
+-- parked already, and otherwise a slot in the log.
+CREATE FUNCTION saga_outbox.record_verdicts(
+	sink integer, targets uuid[], were_parked boolean[], verdicts text[], attempt_counts integer[],
+	retry_times timestamptz[], errors text[])
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	blocks boolean := (SELECT NOT skips_dead_letters FROM saga_outbox.sink_definitions WHERE id = sink);
+	keys text[] := '{}';
+	forgotten uuid[] := '{}';
+	changed_key text;
+	v record;
+BEGIN
+	IF false = ANY (were_parked) THEN
+		WITH added AS (
+			INSERT INTO saga_outbox.parked
+			SELECT m.*, coalesce(m.delayed_id, m.slot), saga_outbox.slot_position(m.slot),
+				CASE WHEN s.status = 'pending' THEN now() ELSE n.retry_at END,
+				CASE WHEN s.status = 'expired' THEN now() END,
+				sink, n.attempts,
+				CASE s.status WHEN 'dead' THEN blocks AND m.key IS NOT NULL ELSE s.status <> 'expired' END,
+				s.status, n.error
+			FROM unnest(targets, were_parked, verdicts, attempt_counts, retry_times, errors)
+					n (target, was_parked, verdict, attempts, retry_at, error),
+				LATERAL (SELECT * FROM saga_outbox.log WHERE slot = n.target OFFSET 0) m,
+				LATERAL (SELECT CASE WHEN n.verdict = 'blocked' AND m.key IS NULL THEN 'pending' ELSE n.verdict END) s (status)
+			WHERE NOT n.was_parked
+			RETURNING key)
+		SELECT coalesce(array_agg(key), '{}') INTO keys FROM added;
+	END IF;
+
+	FOR v IN
+		SELECT * FROM unnest(targets, were_parked, verdicts, attempt_counts, retry_times, errors)
+			n (target, was_parked, verdict, attempts, retry_at, error)
+		WHERE n.was_parked
+	LOOP
+		IF v.verdict = 'forget' THEN
+			forgotten := forgotten || v.target;
+			CONTINUE;
+		END IF;
+
+		-- An operator may have settled it while it was in flight; only a delivery overrules that.
+		UPDATE saga_outbox.parked
+		SET status = v.verdict, attempts = v.attempts, next_attempt_at = v.retry_at,
+			last_error = coalesce(v.error, last_error),
+			ended_at = CASE WHEN v.verdict IN ('delivered', 'expired') THEN now() END,
+			holds = v.verdict = 'retrying' OR (v.verdict = 'dead' AND blocks AND key IS NOT NULL)
+		WHERE id = v.target AND sink_id = sink AND (ended_at IS NULL OR v.verdict = 'delivered')
+		RETURNING key INTO changed_key;
+		keys := keys || changed_key;
+	END LOOP;
+
+	IF forgotten <> '{}' THEN
+		WITH removed AS (DELETE FROM saga_outbox.parked WHERE id = ANY (forgotten) AND sink_id = sink RETURNING key)
+		SELECT keys || array_agg(key) INTO keys FROM removed;
+	END IF;
+	PERFORM saga_outbox.release_keys(sink, keys);
+END $$;
+
+CREATE FUNCTION saga_outbox.skip_dead_letters(sink integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	keys text[];
+BEGIN
+	WITH skipped AS (
+		UPDATE saga_outbox.parked SET holds = false WHERE sink_id = sink AND status = 'dead' AND holds
+		RETURNING key)
+	SELECT array_agg(key) INTO keys FROM skipped;
+	PERFORM saga_outbox.release_keys(sink, keys);
+END $$;

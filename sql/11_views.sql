@@ -1,0 +1,100 @@
+
+CREATE VIEW saga_outbox.messages AS
+SELECT id, topic, key, coalesce(headers, '{}') AS headers, saga_outbox.json_payload(is_json, body) AS payload,
+	enqueued_at, saga_outbox.bytes_payload(is_json, body) AS payload_bytes, deliver_at, expires_at
+FROM (
+	SELECT id, topic, key, headers, is_json, body, enqueued_at, deliver_at, expires_at FROM saga_outbox.log_by_id
+	UNION ALL
+	SELECT slot, topic, key, headers, is_json, body, enqueued_at, deliver_at, expires_at FROM saga_outbox.scheduled
+	UNION ALL (
+		SELECT DISTINCT ON (id) id, topic, key, headers, is_json, body, enqueued_at, deliver_at, expires_at
+		FROM saga_outbox.parked p
+		WHERE NOT EXISTS (SELECT FROM saga_outbox.log l WHERE l.slot = p.slot))
+) stored;
+
+CREATE VIEW saga_outbox.deliveries AS
+WITH routes AS MATERIALIZED (
+	SELECT s.id AS sink_id, s.name, r.covers, r.topics, r.match_headers, u.positions AS unread, g.retry_at,
+		CASE WHEN g.state <> 'active' OR s.paused THEN g.last_error END AS sink_error
+	FROM saga_outbox.sink_definitions s
+		JOIN saga_outbox.subscriptions r ON r.sink_id = s.id
+		JOIN saga_outbox.unread u ON u.sink_id = s.id
+		JOIN saga_outbox.progress g ON g.sink_id = s.id)
+
+SELECT m.id, r.name AS sink,
+	CASE WHEN NOT waiting THEN 'delivered' WHEN m.expires_at <= now() THEN 'expired' ELSE 'pending' END AS status,
+	CASE WHEN waiting THEN 0 ELSE 1 END AS attempts,
+	CASE WHEN waiting THEN r.retry_at END AS next_attempt_at,
+	NULL::uuid AS blocked_by,
+	CASE WHEN waiting THEN r.sink_error END AS last_error,
+	m.topic, m.key, m.enqueued_at
+FROM saga_outbox.log_by_id m
+	JOIN routes r ON r.covers @> saga_outbox.slot_position(m.slot)
+		AND saga_outbox.matches(m.topic, m.headers, r.topics, r.match_headers),
+	LATERAL (SELECT r.unread @> saga_outbox.slot_position(m.slot)) w (waiting)
+WHERE NOT EXISTS (SELECT FROM saga_outbox.parked p WHERE p.id = m.id AND p.sink_id = r.sink_id)
+
+UNION ALL
+SELECT p.id, s.name,
+	CASE WHEN p.status IN ('pending', 'retrying', 'blocked') AND p.expires_at <= now() THEN 'expired' ELSE p.status END,
+	p.attempts, p.next_attempt_at,
+	CASE WHEN p.status = 'blocked' THEN (
+		SELECT nullif(first.id, p.id) FROM saga_outbox.parked first
+		WHERE first.sink_id = p.sink_id AND first.key = p.key AND first.holds
+		ORDER BY first.position LIMIT 1) END,
+	p.last_error, p.topic, p.key, p.enqueued_at
+FROM saga_outbox.parked p JOIN saga_outbox.sink_definitions s ON s.id = p.sink_id
+
+UNION ALL
+SELECT m.slot, s.name,
+	CASE WHEN m.cancelled_at IS NULL THEN 'pending' ELSE 'discarded' END,
+	0, CASE WHEN m.cancelled_at IS NULL THEN m.deliver_at END, NULL,
+	CASE WHEN m.cancelled_at IS NOT NULL THEN 'cancelled' END,
+	m.topic, m.key, m.enqueued_at
+FROM saga_outbox.scheduled m
+	JOIN saga_outbox.sink_definitions s
+		ON saga_outbox.matches(m.topic, m.headers, s.topics, nullif(s.options -> 'match_headers', 'null'));
+
+CREATE VIEW saga_outbox.dead_letters AS
+SELECT p.id, s.name AS sink, p.topic, p.key, saga_outbox.json_payload(p.is_json, p.body) AS payload,
+	p.attempts, p.last_error, coalesce(p.headers, '{}') AS headers,
+	saga_outbox.bytes_payload(p.is_json, p.body) AS payload_bytes, p.enqueued_at, p.holds AS blocks_key
+FROM saga_outbox.parked p JOIN saga_outbox.sink_definitions s ON s.id = p.sink_id
+WHERE p.status = 'dead';
+
+-- What is waiting for a sink among some positions, in the log and parked.  Counting stops at at_most.
+CREATE FUNCTION saga_outbox.backlog(
+	sink integer, among int8multirange, at_most bigint, OUT messages bigint, OUT oldest timestamptz)
+LANGUAGE plpgsql STABLE SET jit = off AS $$
+BEGIN
+	SELECT sum(part.messages), min(part.oldest) INTO messages, oldest
+	FROM (
+		SELECT t.*
+		FROM saga_outbox.unread u JOIN saga_outbox.subscriptions s USING (sink_id),
+			saga_outbox.tally(u.positions * s.covers * among, s.topics, s.match_headers, at_most) t
+		WHERE u.sink_id = sink
+		UNION ALL
+		SELECT count(*), min(coalesce(deliver_at, enqueued_at))
+		FROM (
+			SELECT deliver_at, enqueued_at FROM saga_outbox.parked
+			WHERE sink_id = sink AND holds AND status <> 'dead' AND among @> position LIMIT at_most) p
+	) part;
+END $$;
+
+CREATE VIEW saga_outbox.sinks AS
+SELECT s.name, s.kind,
+	CASE WHEN (SELECT saga_outbox.hold_reason()) IS NOT NULL THEN 'held' WHEN s.paused THEN 'paused' ELSE g.state END AS state,
+	(b.backlog).messages AS pending, (b.backlog).oldest AS oldest_pending_at,
+	g.delivered + s.reconciled AS delivered,
+	(SELECT count(*) FROM saga_outbox.parked p WHERE p.sink_id = s.id AND p.status = 'dead') AS dead,
+	g.last_error, g.last_error_at, g.retry_at,
+	(SELECT count(*) FROM saga_outbox.scheduled m
+		WHERE m.cancelled_at IS NULL
+			AND saga_outbox.matches(m.topic, m.headers, s.topics, nullif(s.options -> 'match_headers', 'null'))) AS scheduled,
+	s.topics,
+	-- A URL can have secrets anywhere but in its host.
+	substring(s.options ->> 'url' FROM '://(?:[^/?#]*@)?([^/?#]*)') AS host,
+	s.options - '{url,headers}'::text[] AS options
+FROM saga_outbox.sink_definitions s
+	JOIN saga_outbox.progress g ON g.sink_id = s.id,
+	LATERAL (SELECT saga_outbox.backlog(s.id, '{(,)}', NULL) OFFSET 0) b (backlog);

@@ -1,0 +1,35 @@
+
+-- One look for outbox_wait(): see WaitStatus in src/delivery/wait.c.
+CREATE FUNCTION saga_outbox.wait_status(sinks integer[], positions int8multirange, due_by timestamptz)
+RETURNS integer
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+	IF EXISTS (SELECT FROM saga_outbox.parked WHERE sink_id = ANY (sinks) AND status = 'dead') THEN
+		RETURN 3;
+	ELSIF EXISTS (
+		SELECT FROM saga_outbox.scheduled m, saga_outbox.sink_definitions s
+		WHERE m.cancelled_at IS NULL AND m.deliver_at <= due_by AND s.id = ANY (sinks)
+			AND saga_outbox.matches(m.topic, m.headers, s.topics, nullif(s.options -> 'match_headers', 'null')))
+	THEN
+		RETURN 2;
+	ELSIF EXISTS (SELECT FROM unnest(sinks) id WHERE (saga_outbox.backlog(id, positions, 1)).messages > 0) THEN
+		RETURN 1;
+	END IF;
+	RETURN 0;
+END $$;
+
+CREATE FUNCTION saga_outbox.await_delivery(sinks integer[], timeout interval) RETURNS boolean
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_await_delivery';
+
+CREATE FUNCTION @extschema@.outbox_wait(sink text DEFAULT NULL, timeout interval DEFAULT '30s') RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	PERFORM saga_outbox.require(timeout IS NOT NULL, 'timeout');
+	IF timeout < '0' THEN
+		RAISE 'timeout cannot be negative' USING ERRCODE = 'invalid_parameter_value';
+	END IF;
+	IF sink IS NULL THEN
+		RETURN saga_outbox.await_delivery(ARRAY(SELECT id FROM saga_outbox.sink_definitions), timeout);
+	END IF;
+	RETURN saga_outbox.await_delivery(ARRAY[(saga_outbox.find_sink(sink)).id], timeout);
+END $$;

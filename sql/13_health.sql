@@ -1,0 +1,117 @@
+
+CREATE TYPE saga_outbox.finding AS (check_name text, ok boolean, detail text, hint text);
+
+-- A check that passes has one row, with no hint.
+CREATE FUNCTION saga_outbox.verdict(check_name text, fine text, problem text, hint text)
+RETURNS saga_outbox.finding
+LANGUAGE sql IMMUTABLE
+RETURN (check_name, problem IS NULL, coalesce(problem, fine), CASE WHEN problem IS NOT NULL THEN hint END)::saga_outbox.finding;
+
+-- Whether a message that is committed now could leave.
+CREATE FUNCTION saga_outbox.standby_is_missing() RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_standby_is_missing';
+
+CREATE FUNCTION saga_outbox.worker_findings() RETURNS SETOF saga_outbox.finding
+LANGUAGE plpgsql AS $$
+DECLARE
+	dispatcher record := saga_outbox.sync();
+BEGIN
+	IF pg_is_in_recovery() THEN
+		RETURN NEXT saga_outbox.verdict('dispatcher', NULL, 'this server is a standby',
+			'The primary delivers. This server will once it is promoted.');
+	ELSIF dispatcher.pid IS NULL AND NOT dispatcher.answered THEN
+		RETURN NEXT saga_outbox.verdict('dispatcher', NULL, 'no dispatcher is running in this database',
+			CASE WHEN dispatcher.crowded THEN 'Raise max_worker_processes and restart the server.'
+				ELSE 'The server log says why it stopped.' END);
+	ELSE
+		RETURN NEXT saga_outbox.verdict('dispatcher', 'running',
+			CASE WHEN NOT dispatcher.answered THEN 'the dispatcher is not answering' END,
+			'Look in pg_locks for a lock on the extension or one of its tables.');
+	END IF;
+
+	RETURN NEXT saga_outbox.verdict('worker_slots', 'enough',
+		CASE WHEN dispatcher.crowded THEN 'no background worker slot is free' END,
+		'Raise max_worker_processes and restart the server. It needs one slot, and one per database.');
+	RETURN NEXT saga_outbox.verdict('preload', 'delivery starts with the server',
+		CASE WHEN current_setting('shared_preload_libraries') !~ '\msaga_outbox\M'
+			THEN 'after a restart, delivery waits for the first use of the extension' END,
+		'Add saga_outbox to shared_preload_libraries and restart the server.');
+	RETURN NEXT saga_outbox.verdict('held', 'not held',
+		CASE saga_outbox.hold_reason()
+			WHEN 'operator' THEN 'held by outbox_hold()'
+			WHEN 'restore' THEN 'held, because this database was restored from a dump'
+			WHEN 'copy' THEN 'held, because this database was copied from a template'
+		END,
+		'Check that the sinks are meant for this database, then run outbox_activate().');
+	RETURN NEXT saga_outbox.verdict('synchronous_standby', 'none is missing',
+		CASE WHEN saga_outbox.standby_is_missing() THEN 'messages wait for a synchronous standby that is not connected' END,
+		'Bring the standby back, or change synchronous_standby_names.');
+	RETURN NEXT saga_outbox.verdict('sink_changes', 'none is open',
+		(SELECT 'a sink waits for the transaction that is changing it, in process ' || string_agg(DISTINCT coalesce(pid::text, '(prepared)'), ', ')
+			FROM pg_locks l JOIN pg_database d ON d.oid = l.database AND d.datname = current_database()
+			WHERE locktype = 'advisory' AND objsubid = x'5B03'::integer AND mode = 'ExclusiveLock' AND granted),
+		'Commit it or roll it back.');
+END $$;
+
+CREATE FUNCTION saga_outbox.sink_findings() RETURNS SETOF saga_outbox.finding
+LANGUAGE plpgsql AS $$
+DECLARE
+	old timestamptz := now() - current_setting('saga_outbox.backlog_alert_after')::interval;
+BEGIN
+	RETURN QUERY
+	WITH s AS MATERIALIZED (SELECT name, state, last_error, dead, pending, oldest_pending_at FROM saga_outbox.sinks),
+	problems (check_name, detail, hint) AS (
+		SELECT 'sink', format('sink "%s" is %s', name, state) || coalesce(': ' || last_error, ''),
+			CASE state WHEN 'paused' THEN format('Run outbox_resume(%L).', name)
+				ELSE format('Its messages are kept. To try at once, run outbox_retry_now(%L).', name) END
+		FROM s WHERE state NOT IN ('active', 'held')
+		UNION ALL
+		SELECT 'dead_letters', format('sink "%s" has %s dead letter(s)', name, dead),
+			'See saga_outbox.dead_letters, then use outbox_redrive(), outbox_discard() or outbox_mark_delivered().'
+		FROM s WHERE dead > 0
+		UNION ALL
+		SELECT 'backlog', format('sink "%s" has %s message(s) waiting, the oldest since %s', name, pending, oldest_pending_at),
+			'See saga_outbox.deliveries for what they wait for.'
+		FROM s WHERE oldest_pending_at < old
+		UNION ALL
+		SELECT 'retries', format('sink "%s" is retrying %s message(s)', d.name, count(*)),
+			format('See last_error in saga_outbox.deliveries. To try at once, run outbox_retry_now(%L).', d.name)
+		FROM saga_outbox.parked p JOIN saga_outbox.sink_definitions d ON d.id = p.sink_id
+		WHERE p.next_attempt_at IS NOT NULL AND p.status = 'retrying' GROUP BY d.name)
+	SELECT (saga_outbox.verdict(c.name, c.fine, p.detail, p.hint)).*
+	FROM (VALUES (1, 'sink', 'none is paused or down'), (2, 'dead_letters', 'none'), (3, 'backlog', 'nothing old'), (4, 'retries', 'none'))
+			c (place, name, fine)
+		LEFT JOIN problems p ON p.check_name = c.name
+	ORDER BY c.place, p.detail;
+END $$;
+
+CREATE FUNCTION saga_outbox.routing_findings() RETURNS SETOF saga_outbox.finding
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+	RETURN NEXT saga_outbox.verdict('unrouted_topics', 'every recent topic has a sink', (
+		SELECT 'no sink takes ' || string_agg(format('"%s"', topic), ', ' ORDER BY topic)
+		FROM (
+			SELECT topic
+			FROM (SELECT DISTINCT topic FROM (
+				SELECT topic FROM saga_outbox.log ORDER BY slot USING OPERATOR(saga_outbox.#>#) LIMIT 10000) newest) recent
+			WHERE NOT starts_with(topic, 'saga_outbox.')
+				AND NOT EXISTS (SELECT FROM saga_outbox.sink_definitions s WHERE saga_outbox.matches(topic, NULL, s.topics, NULL))
+			ORDER BY topic LIMIT 20) unrouted),
+		'Unless they are for outbox_read(), check the spelling and letter case, or create a sink with start => ''earliest''.');
+	RETURN NEXT saga_outbox.verdict('alerts', 'a sink carries them',
+		CASE WHEN NOT EXISTS (
+			SELECT FROM saga_outbox.sink_definitions s, unnest('{dead_letter,sink_down,sink_paused,old_backlog}'::text[]) alert
+			WHERE saga_outbox.matches('saga_outbox.alert.' || alert, NULL, s.topics, NULL))
+		THEN 'alerts reach no sink, only the server log' END,
+		'Create a sink with topics => ''{saga_outbox.alert.*}''.');
+END $$;
+
+CREATE FUNCTION saga_outbox.findings() RETURNS SETOF saga_outbox.finding
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+	RETURN QUERY SELECT * FROM saga_outbox.worker_findings();
+	RETURN QUERY SELECT * FROM saga_outbox.sink_findings();
+	RETURN QUERY SELECT * FROM saga_outbox.routing_findings();
+END $$;
+
+CREATE VIEW saga_outbox.health AS SELECT * FROM saga_outbox.findings();

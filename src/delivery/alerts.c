@@ -1,0 +1,176 @@
+#include "postgres.h"
+
+#include "utils/json.h"
+#include "utils/memutils.h"
+
+#include "delivery/alerts.h"
+#include "log/append.h"
+#include "log/fence.h"
+#include "util/settings.h"
+#include "util/text.h"
+
+/* A blip is no news. */
+#define DOWN_BEFORE_ALERT SECONDS(2)
+
+/* A flood of dead letters is reported as a count. */
+#define DEAD_LETTER_BURST 20
+#define DEAD_LETTER_INTERVAL SECONDS(3)
+
+typedef struct Alert
+{
+	const char *kind;
+	char payload[FLEXIBLE_ARRAY_MEMBER];
+} Alert;
+
+static List *waiting;
+
+void
+alerts_init(Sink *sink)
+{
+	sink->alerts.dead_letters = (TokenBucket){DEAD_LETTER_INTERVAL, DEAD_LETTER_BURST};
+}
+
+/* "members" is JSON text that follows a comma, or is empty. */
+static void
+raise_alert(Sink *sink, const char *kind, const char *summary, const char *members)
+{
+	const char *error = sink->progress.last_error;
+	StringInfoData json;
+
+	ereport(LOG, errmsg("saga_outbox sink \"%s\": %s", sink->name, summary),
+			*error ? errdetail("Last error: %s", error) : 0);
+	initStringInfo(&json);
+	appendStringInfoString(&json, "{\"sink\": ");
+	escape_json(&json, sink->name);
+	appendStringInfo(&json, ", \"summary\": \"%s\"%s", summary, members);
+	if (*error)
+	{
+		appendStringInfoString(&json, ", \"last_error\": ");
+		escape_json(&json, error);
+	}
+	appendStringInfoChar(&json, '}');
+
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	Alert *alert = palloc(sizeof(Alert) + json.len + 1);
+
+	alert->kind = kind;
+	memcpy(alert->payload, json.data, json.len + 1);
+	waiting = lappend(waiting, alert);
+	MemoryContextSwitchTo(caller);
+	sink->progress.changed = true;
+}
+
+static bool
+may_report_dead_letters(Sink *sink, Instant now)
+{
+	if (bucket_ready_at(&sink->alerts.dead_letters) > now)
+		return false;
+	bucket_take(&sink->alerts.dead_letters, now);
+	return true;
+}
+
+void
+alert_dead_letter(Sink *sink, const Message *message, Instant now)
+{
+	char id[UUID_TEXT_SIZE];
+
+	/* An alert about an alert would go the same way, for ever. */
+	if (topic_is_reserved(message->topic))
+		return;
+	if (sink->alerts.unreported_dead_letters > 0 || !may_report_dead_letters(sink, now))
+	{
+		sink->alerts.unreported_dead_letters++;
+		return;
+	}
+	uuid_to_text(&message->id, id);
+	raise_alert(sink, "dead_letter", psprintf("message %s is a dead letter", id),
+				psprintf(", \"id\": \"%s\", \"count\": 1", id));
+}
+
+void
+alert_sink_paused(Sink *sink)
+{
+	raise_alert(sink, "sink_paused", "paused, because the receiver says that it is gone", "");
+}
+
+static void
+check_age(Sink *sink, TimestampTz waiting_since)
+{
+	if (sink->alerts.old_backlog ||
+		waiting_since > GetCurrentTimestamp() - setting_backlog_alert_after)
+		return;
+	sink->alerts.old_backlog = true;
+	raise_alert(sink, "old_backlog",
+				"a message has waited longer than saga_outbox.backlog_alert_after", "");
+}
+
+/* A parked message is seen only when it is tried, so its age is checked here. */
+void
+alerts_after_failure(Sink *sink, const Message *message, Instant now)
+{
+	bool down =
+		sink->breaker.state == BREAKER_FAILING || sink->breaker.state == BREAKER_UNREACHABLE;
+
+	if (down && !sink->alerts.down && now >= sink->breaker.opened_at + DOWN_BEFORE_ALERT)
+	{
+		sink->alerts.down = true;
+		raise_alert(sink, "sink_down", "the receiver is down; messages are kept", "");
+	}
+	check_age(sink, slot_time(&message->slot));
+}
+
+void
+alerts_review(Sink *sink, Instant now)
+{
+	long long dead = sink->alerts.unreported_dead_letters;
+
+	if (dead > 0 && may_report_dead_letters(sink, now))
+	{
+		raise_alert(sink, "dead_letter", psprintf("%lld more messages are dead letters", dead),
+					psprintf(", \"count\": %lld", dead));
+		sink->alerts.unreported_dead_letters = 0;
+	}
+
+	if (sink->window.log_count > 0)
+		check_age(
+			sink,
+			slot_time(
+				&dlist_head_element(Delivery, member, &sink->window.from_log)->message->slot));
+	else if (sink->reader.stopped_by != NEVER)
+		check_age(sink, sink->reader.stopped_by);
+	else if (sink->alerts.old_backlog && !sink->parking.any_rows &&
+			 sink->reader.ordinal >= fence_sendable())
+	{
+		sink->alerts.old_backlog = false;
+		sink->progress.changed = true;
+	}
+}
+
+bool
+alerts_are_waiting(void)
+{
+	return waiting != NIL;
+}
+
+void
+alerts_enqueue(void)
+{
+	ListCell *cell;
+
+	foreach(cell, waiting)
+	{
+		const Alert *alert = lfirst(cell);
+		TimestampTz now = GetCurrentTimestamp();
+		Place place = log_draw_place(now);
+		Row row = row_empty();
+
+		row_set(&row, ROW_ENQUEUED_AT, TimestampTzGetDatum(now));
+		row_set(&row, ROW_IS_JSON, BoolGetDatum(true));
+		row_set(&row, ROW_TOPIC,
+				CStringGetTextDatum(psprintf(RESERVED_TOPIC_PREFIX "alert.%s", alert->kind)));
+		row_set(&row, ROW_BODY, CStringGetTextDatum(text_to_utf8(alert->payload)));
+		log_append(&place, &row);
+	}
+	list_free_deep(waiting);
+	waiting = NIL;
+}

@@ -1,0 +1,16 @@
+/* Alerts are logged, and enqueued on saga_outbox.alert.* so that any sink can carry them. */
+#ifndef DELIVERY_ALERTS_H
+#define DELIVERY_ALERTS_H
+
+#include "delivery/sink.h"
+
+extern void alerts_init(Sink *sink);
+extern void alert_dead_letter(Sink *sink, const Message *message, Instant now);
+extern void alert_sink_paused(Sink *sink);
+extern void alerts_after_failure(Sink *sink, const Message *message, Instant now);
+extern void alerts_review(Sink *sink, Instant now);
+
+extern bool alerts_are_waiting(void);
+extern void alerts_enqueue(void);
+
+#endif

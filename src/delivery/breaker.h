@@ -1,0 +1,46 @@
+/*
+ * Tells a sink that is down from messages that are poisoned, and paces retries of both.  It touches
+ * no server state.
+ *
+ * While the breaker is open the backlog stays in the log, failures are not charged to messages, and
+ * single probes go out at growing intervals.  Any sign that the receiver works closes it.
+ */
+#ifndef DELIVERY_BREAKER_H
+#define DELIVERY_BREAKER_H
+
+#include "drivers/driver.h"
+
+typedef enum BreakerState
+{
+	BREAKER_CLOSED,
+	BREAKER_FAILING, /* across keys; that may yet prove to be several poisoned messages */
+	BREAKER_UNREACHABLE,
+	BREAKER_THROTTLED,
+} BreakerState;
+
+typedef struct Breaker
+{
+	BreakerState state;
+	int suspicion;
+	uint32 last_key;
+	Duration max_pause; /* the sink's max_backoff */
+	Duration pause;
+	Instant opened_at;
+	Instant last_probe_at;
+	Instant next_probe_at;
+} Breaker;
+
+/* A message's later failures say nothing new about the sink, nor do those of the same key. */
+typedef struct Evidence
+{
+	bool first_failure;
+	uint32 key; /* a hash; 0 for a message with no key */
+} Evidence;
+
+extern bool breaker_record(Breaker *breaker, const Report *report, Evidence evidence, Instant now);
+extern Instant breaker_allows_at(const Breaker *breaker, bool untried_message);
+extern void breaker_note_send(Breaker *breaker, Instant now);
+extern void breaker_probe_now(Breaker *breaker);
+extern Duration backoff_delay(Duration first, Duration longest, int attempts, double random);
+
+#endif

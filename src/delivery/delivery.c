@@ -1,0 +1,152 @@
+#include "postgres.h"
+
+#include "delivery/alerts.h"
+#include "delivery/delivery.h"
+#include "delivery/feed.h"
+#include "delivery/parking.h"
+#include "delivery/progress.h"
+#include "delivery/retries.h"
+#include "delivery/send.h"
+#include "delivery/sinks.h"
+#include "delivery/spill.h"
+#include "log/sequencer.h"
+
+/* A committing transaction wakes us just before it releases its locks. */
+#define LOCKED_SINK_POLL MILLISECONDS(10)
+
+static Instant round_wanted_at;
+static bool taking_more;
+
+static void
+want_round_by(Instant at)
+{
+	round_wanted_at = Min(round_wanted_at, at);
+}
+
+static void
+note_needs(Sink *sink)
+{
+	want_round_by(progress_wanted_at(sink));
+	if (alerts_are_waiting())
+		want_round_by(0);
+	if (!taking_more)
+		return;
+	want_round_by(feed_is_wanted(sink) ? 0 : retries_wanted_at(sink));
+	want_round_by(spill_wanted_at(sink));
+}
+
+static bool
+must_evict_window(Sink *sink)
+{
+	return sink->window.log_count > 0 && sink_is_stalled(sink) &&
+		   dlist_head_element(Delivery, member, &sink->window.from_log)->ordinal <=
+			   sink->reader.evict_through;
+}
+
+static void
+record(Sink *sink)
+{
+	if (parking_record(sink))
+		sink->progress.must_save = true;
+}
+
+/* Both loading and feeding decide by the parked rows, so those are brought up to date first. */
+static void
+prepare_to_feed(Sink *sink, Instant now)
+{
+	if (must_evict_window(sink))
+		parking_evict_window(sink);
+	if (spill_wanted_at(sink) <= now)
+		spill_slow_keys(sink, now);
+	record(sink);
+	if (retries_wanted_at(sink) <= now)
+		retries_load(sink);
+}
+
+static void
+save_if_due(Sink *sink, DeliveryRound round, Instant now)
+{
+	record(sink);
+	if (sink->progress.must_save || (round.save_all && sink->progress.changed) ||
+		progress_wanted_at(sink) <= now)
+		progress_save(sink, now);
+}
+
+/* Runs in a transaction that has called sinks_lock(). */
+void
+delivery_run_round(DeliveryRound round)
+{
+	Instant now = clock_now();
+
+	send_on_change = note_needs;
+	taking_more = round.take_more;
+	if (round.take_more)
+	{
+		for (int i = 0; i < list_length(all_sinks); i++)
+			if (!sink_at(i)->locked)
+				prepare_to_feed(sink_at(i), now);
+		feed_sinks();
+	}
+	parking_end_lookups();
+
+	round_wanted_at = NEVER;
+	for (int i = 0; i < list_length(all_sinks); i++)
+	{
+		Sink *sink = sink_at(i);
+
+		if (round.review)
+			alerts_review(sink, now);
+		if (sink->locked)
+			want_round_by(now + LOCKED_SINK_POLL);
+		else
+			save_if_due(sink, round, now);
+		sink_close_drained_channels(sink);
+		send_consider(sink);
+	}
+	alerts_enqueue();
+	for (int i = 0; i < list_length(all_sinks); i++)
+		note_needs(sink_at(i));
+}
+
+Instant
+delivery_round_wanted_at(void)
+{
+	return round_wanted_at;
+}
+
+int
+delivery_in_flight(void)
+{
+	int count = 0;
+
+	for (int i = 0; i < list_length(all_sinks); i++)
+	{
+		const Sink *sink = sink_at(i);
+		ListCell *cell;
+
+		count += sink->channel ? sink->channel->in_flight : 0;
+		foreach(cell, sink->old_channels)
+			count += ((Channel *) lfirst(cell))->in_flight;
+	}
+	return count;
+}
+
+/* When some sink will next have something to send, if nothing more is enqueued. */
+Instant
+delivery_next_work_at(void)
+{
+	Instant next = NEVER;
+
+	for (int i = 0; i < list_length(all_sinks); i++)
+	{
+		const Sink *sink = sink_at(i);
+		bool has_backlog = !window_is_empty(&sink->window) || sink->locked ||
+						   sink->reader.ordinal < sequencer_last_batch()->last_ordinal;
+		Instant due_at = has_backlog || sink->window.freed_parked_key ? 0 : sink->parking.due_at;
+		Instant allowed_at = breaker_allows_at(&sink->breaker, false);
+
+		if (!sink_is_stopped(sink))
+			next = Min(next, Max(due_at, allowed_at));
+	}
+	return next;
+}

@@ -1,0 +1,19 @@
+/* What the dispatcher calls to move messages from the log to the sinks. */
+#ifndef DELIVERY_DELIVERY_H
+#define DELIVERY_DELIVERY_H
+
+#include "util/clock.h"
+
+typedef struct DeliveryRound
+{
+	bool take_more; /* from the log and from parked rows */
+	bool save_all;  /* rather than only what is due to be saved */
+	bool review;    /* look for reasons to alert */
+} DeliveryRound;
+
+extern void delivery_run_round(DeliveryRound round);
+extern Instant delivery_round_wanted_at(void);
+extern int delivery_in_flight(void);
+extern Instant delivery_next_work_at(void);
+
+#endif

@@ -1,0 +1,214 @@
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "catalog/pg_collation.h"
+#include "utils/fmgroids.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "delivery/parking.h"
+#include "util/catalog.h"
+#include "util/table.h"
+#include "util/text.h"
+
+typedef struct Verdict
+{
+	pg_uuid_t target; /* the id of a parked message; the slot of one that is in the log only */
+	bool parked;
+	VerdictKind kind;
+	int attempts;
+	TimestampTz next_attempt_at;
+	char error[FLEXIBLE_ARRAY_MEMBER];
+} Verdict;
+
+static const char *const verdict_names[] = {"blocked", "retrying",  "dead",
+											"expired", "delivered", "forget"};
+
+/* Kept open from one look-up to the next. */
+static IndexReader key_reader;
+
+static void
+add_verdict(Sink *sink, const Verdict *model, const char *error)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sink->context);
+	Verdict *verdict = palloc(sizeof(Verdict) + strlen(error) + 1);
+
+	*verdict = *model;
+	memcpy(verdict->error, error, strlen(error) + 1);
+	sink->parking.verdicts = lappend(sink->parking.verdicts, verdict);
+	sink->progress.changed = true;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Parks a message straight from the log, without its passing through the window. */
+void
+parking_add_row(Sink *sink, const Row *row, int64 ordinal)
+{
+	add_verdict(sink, &(Verdict){*DatumGetUUIDP(row->values[ROW_SLOT]), .kind = VERDICT_BLOCKED},
+				"");
+	sink->window.last_removed = Max(sink->window.last_removed, ordinal);
+}
+
+/* Takes the delivery out of the window.  The error may be NULL. */
+void
+parking_settle(Delivery *delivery, VerdictKind kind, TimestampTz next_attempt_at, const char *error)
+{
+	Sink *sink = delivery->sink;
+
+	/* A parked row that was not tried is right as it is. */
+	if (!delivery->parked || kind != VERDICT_BLOCKED)
+		add_verdict(sink,
+					&(Verdict){delivery->parked ? delivery->message->id : delivery->message->slot,
+							   delivery->parked, kind, delivery->attempts, next_attempt_at},
+					error ? error : "");
+	if (kind == VERDICT_RETRYING)
+	{
+		Instant due_at = clock_from_wall(next_attempt_at);
+
+		sink->parking.due_at = Min(sink->parking.due_at, due_at);
+	}
+	window_remove(&sink->window, delivery);
+}
+
+/* Parks all of a key but its first message. */
+void
+parking_move_waiting(Sink *sink, KeyQueue *queue)
+{
+	queue->parked |= !dlist_is_empty(&queue->waiting);
+	while (!dlist_is_empty(&queue->waiting))
+		parking_settle(dlist_head_element(Delivery, in_line, &queue->waiting), VERDICT_BLOCKED, 0,
+					   NULL);
+}
+
+static void
+park_all_but_in_flight(dlist_head *deliveries)
+{
+	dlist_mutable_iter each;
+
+	dlist_foreach_modify(each, deliveries)
+	{
+		Delivery *delivery = dlist_container(Delivery, member, each.cur);
+
+		if (delivery->state == DELIVERY_IN_FLIGHT)
+			continue;
+		if (delivery->queue)
+			delivery->queue->parked = true;
+		parking_settle(delivery, VERDICT_BLOCKED, 0, NULL);
+	}
+}
+
+/* Leaves a stalled sink with nothing that depends on the log, once its requests have ended. */
+void
+parking_evict_window(Sink *sink)
+{
+	park_all_but_in_flight(&sink->window.from_log);
+}
+
+/* With a key of 0, any row at all.  The sink is ours to write, so no snapshot is needed. */
+static bool
+has_holding_row(const Sink *sink, Datum key)
+{
+	IndexReader any_reader;
+	IndexReader *reader = key ? &key_reader : &any_reader;
+	ScanKeyData keys[2];
+	int count = key ? 2 : 1;
+
+	if (!key || !key_reader.scan)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		index_reader_open(reader, catalog()->parked, catalog()->parked_key_index, SnapshotSelf,
+						  count);
+		MemoryContextSwitchTo(caller);
+	}
+	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(sink->id));
+	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_TEXTEQ, key);
+
+	/* A B-tree scan allocates as it goes, and keeps what it has. */
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	index_rescan(reader->scan, keys, count, NULL, 0);
+
+	bool found = index_reader_next(reader, ForwardScanDirection);
+
+	MemoryContextSwitchTo(caller);
+	if (!key)
+		index_reader_close(reader);
+	return found;
+}
+
+/* Call before the transaction ends. */
+void
+parking_end_lookups(void)
+{
+	if (key_reader.scan)
+		index_reader_close(&key_reader);
+	key_reader.scan = NULL;
+}
+
+/* Whether the message must go behind parked rows.  Earlier rounds' verdicts must be recorded. */
+bool
+parking_holds_key(Sink *sink, const Row *row)
+{
+	if (!sink->parking.any_rows || row->nulls[ROW_KEY])
+		return false;
+
+	KeyQueue *queue =
+		window_find_queue(&sink->window, text_to_utf8(TextDatumGetCString(row->values[ROW_KEY])));
+
+	return (!queue || queue->parked) && has_holding_row(sink, row->values[ROW_KEY]);
+}
+
+static void
+note_rows_changed(Sink *sink)
+{
+	sink->parking.any_rows = has_holding_row(sink, 0);
+	sink->parking.due_at = sink->parking.any_rows ? 0 : NEVER;
+}
+
+/* Someone else has changed the rows, so our copies of them are void. */
+void
+parking_reload(Sink *sink)
+{
+	park_all_but_in_flight(&sink->window.from_parked);
+	note_rows_changed(sink);
+}
+
+/* Returns whether there was anything to record; if so, progress must be saved too. */
+bool
+parking_record(Sink *sink)
+{
+	static Statement query = {"SELECT saga_outbox.record_verdicts($1, $2, $3, $4, $5, $6, $7)",
+							  {INT4OID, UUIDARRAYOID, BOOLARRAYOID, TEXTARRAYOID, INT4ARRAYOID,
+							   TIMESTAMPTZARRAYOID, TEXTARRAYOID}};
+	static const Oid types[] = {UUIDOID, BOOLOID, TEXTOID, INT4OID, TIMESTAMPTZOID, TEXTOID};
+	ArrayBuildState *columns[lengthof(types)] = {NULL};
+	NullableDatum arguments[1 + lengthof(types)] = {argument(Int32GetDatum(sink->id))};
+	ListCell *cell;
+
+	if (sink->parking.verdicts == NIL)
+		return false;
+	foreach(cell, sink->parking.verdicts)
+	{
+		Verdict *verdict = lfirst(cell);
+		NullableDatum values[] = {
+			argument(UUIDPGetDatum(&verdict->target)),
+			argument(BoolGetDatum(verdict->parked)),
+			argument_text(verdict_names[verdict->kind]),
+			argument(Int32GetDatum(verdict->attempts)),
+			{TimestampTzGetDatum(verdict->next_attempt_at), verdict->kind != VERDICT_RETRYING},
+			argument_text(verdict->error[0] ? verdict->error : NULL),
+		};
+
+		for (size_t i = 0; i < lengthof(types); i++)
+			columns[i] = accumArrayResult(columns[i], values[i].value, values[i].isnull, types[i],
+										  CurrentMemoryContext);
+	}
+	for (size_t i = 0; i < lengthof(types); i++)
+		arguments[1 + i] = argument(makeArrayResult(columns[i], CurrentMemoryContext));
+	query_run(&query, arguments);
+	list_free_deep(sink->parking.verdicts);
+	sink->parking.verdicts = NIL;
+	note_rows_changed(sink);
+	return true;
+}

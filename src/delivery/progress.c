@@ -1,0 +1,180 @@
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "delivery/progress.h"
+#include "log/batches.h"
+
+#define SAVE_INTERVAL MILLISECONDS(100)
+#define SAVE_INTERVAL_PER_SINK MILLISECONDS(1)
+
+/* Having passed over unwanted messages is worth saving only now and then. */
+#define IDLE_SAVE_FACTOR 10
+
+static const char *const state_names[] = {
+	[BREAKER_CLOSED] = "active",
+	[BREAKER_FAILING] = "down",
+	[BREAKER_UNREACHABLE] = "down",
+	[BREAKER_THROTTLED] = "throttled",
+};
+
+static void
+restore_breaker(Sink *sink, const char *state, NullableDatum retry_at)
+{
+	if (strcmp(state, state_names[BREAKER_CLOSED]) == 0)
+		return;
+
+	bool throttled = strcmp(state, state_names[BREAKER_THROTTLED]) == 0;
+
+	sink->breaker.state = throttled ? BREAKER_THROTTLED : BREAKER_UNREACHABLE;
+	sink->breaker.opened_at = clock_now();
+	sink->breaker.next_probe_at =
+		throttled ? clock_from_wall(DatumGetTimestampTz(retry_at.value)) : 0;
+}
+
+/* Returns the positions that were in the window. */
+Spans
+progress_load(Sink *sink)
+{
+	static Statement query = {"SELECT ordinal, unsettled, delivered, state, retry_at, last_error,"
+							  " last_error_at, down_alerted, backlog_alerted"
+							  " FROM saga_outbox.progress WHERE sink_id = $1",
+							  {INT4OID}};
+	Progress *progress = &sink->progress;
+
+	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)))) != 1)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("sink \"%s\" has no row in saga_outbox.progress", sink->name));
+
+	const char *error = query_text(0, 5);
+	int64 retained_after = batches_retained_after(GetActiveSnapshot());
+
+	progress->saved_ordinal = DatumGetInt64(query_datum(0, 0));
+	progress->delivered = DatumGetInt64(query_datum(0, 2));
+	strlcpy(progress->last_error, error ? error : "", sizeof(progress->last_error));
+	progress->last_error_at = DatumGetTimestampTz(query_datum(0, 6));
+	sink->reader.ordinal = sink->window.last_removed = Max(progress->saved_ordinal, retained_after);
+	sink->alerts.down = DatumGetBool(query_datum(0, 7));
+	sink->alerts.old_backlog = DatumGetBool(query_datum(0, 8));
+	restore_breaker(sink, query_text(0, 3), query_value(0, 4));
+	return spans_from_datum(query_datum(0, 1));
+}
+
+/* Libraries quote what peers send, so only printable ASCII is kept: it is valid in any encoding. */
+void
+progress_note_error(Sink *sink, const char *error)
+{
+	strlcpy(sink->progress.last_error, error, sizeof(sink->progress.last_error));
+	for (char *c = sink->progress.last_error; *c; c++)
+		if (*c < ' ' || *c > '~')
+			*c = '?';
+	sink->progress.last_error_at = GetCurrentTimestamp();
+	sink->progress.changed = true;
+}
+
+/* The window's untouched end is left out, so it need not be listed as unsettled. */
+static int64
+ordinal_to_save(const Sink *sink)
+{
+	int64 touched = Max(sink->window.last_removed, sink->progress.saved_ordinal);
+	dlist_iter each;
+
+	dlist_foreach(each, unconstify(dlist_head *, &sink->window.from_log))
+	{
+		int64 ordinal = dlist_container(Delivery, member, each.cur)->ordinal - 1;
+
+		if (ordinal >= touched)
+			return ordinal;
+	}
+	return sink->reader.ordinal;
+}
+
+Instant
+progress_wanted_at(const Sink *sink)
+{
+	Duration interval = Max(SAVE_INTERVAL, list_length(all_sinks) * SAVE_INTERVAL_PER_SINK);
+
+	if (sink->locked)
+		return NEVER;
+	if (sink->progress.changed)
+		return sink->progress.saved_at + interval;
+	if (sink->reader.ordinal > sink->progress.read_when_saved)
+		return sink->progress.saved_at + interval * IDLE_SAVE_FACTOR;
+	return NEVER;
+}
+
+static Datum
+unsettled_through(Sink *sink, int64 ordinal)
+{
+	Spans positions;
+	dlist_iter each;
+
+	spans_init(&positions);
+	dlist_foreach(each, &sink->window.from_log)
+	{
+		const Delivery *delivery = dlist_container(Delivery, member, each.cur);
+		int64 position = slot_position(&delivery->message->slot);
+
+		if (delivery->ordinal > ordinal)
+			break;
+		spans_add(&positions, position, position + 1);
+	}
+	spans_sort(&positions);
+	return spans_to_datum(&positions);
+}
+
+#define UPDATE_PROGRESS                                                                            \
+	"UPDATE saga_outbox.progress SET ordinal = $2, unsettled = $3, delivered = $4, state = $5,"    \
+	" retry_at = $6, last_error = $7, last_error_at = $8, down_alerted = $9, backlog_alerted = $10"
+#define PROGRESS_TYPES                                                                             \
+	{                                                                                              \
+		INT4OID, INT8OID, INT8MULTIRANGEOID, INT8OID, TEXTOID, TIMESTAMPTZOID, TEXTOID,            \
+			TIMESTAMPTZOID, BOOLOID, BOOLOID, TIDOID                                               \
+	}
+
+/* Under an old snapshot the index leads through every version of the row, so try its address. */
+static void
+update_row(Sink *sink, const NullableDatum *arguments)
+{
+	static Statement by_address = {
+		UPDATE_PROGRESS " WHERE ctid = $11 AND sink_id + 0 = $1 RETURNING ctid", PROGRESS_TYPES};
+	static Statement by_key = {UPDATE_PROGRESS " WHERE sink_id = $1 RETURNING ctid",
+							   PROGRESS_TYPES};
+
+	if ((ItemPointerIsValid(&sink->progress.row) && query_run(&by_address, arguments) == 1) ||
+		query_run(&by_key, arguments) == 1)
+		sink->progress.row = *(ItemPointer) DatumGetPointer(query_datum(0, 0));
+}
+
+/* The sink's verdicts must have been recorded in this transaction. */
+void
+progress_save(Sink *sink, Instant now)
+{
+	static Statement pause = {"UPDATE saga_outbox.sink_definitions SET paused = true WHERE id = $1",
+							  {INT4OID}};
+	Progress *progress = &sink->progress;
+	NullableDatum id = argument(Int32GetDatum(sink->id));
+	int64 ordinal = ordinal_to_save(sink);
+	bool no_error = !progress->last_error[0];
+	bool closed = sink->breaker.state == BREAKER_CLOSED;
+	TimestampTz retry_at = clock_to_wall(Max(sink->breaker.next_probe_at, now));
+
+	if (progress->changed || ordinal > progress->saved_ordinal)
+		update_row(sink, ARGUMENTS(id, argument(Int64GetDatum(ordinal)),
+								   argument(unsettled_through(sink, ordinal)),
+								   argument(Int64GetDatum(progress->delivered)),
+								   argument_text(state_names[sink->breaker.state]),
+								   {TimestampTzGetDatum(retry_at), closed},
+								   argument_text(no_error ? NULL : progress->last_error),
+								   {TimestampTzGetDatum(progress->last_error_at), no_error},
+								   argument(BoolGetDatum(sink->alerts.down)),
+								   argument(BoolGetDatum(sink->alerts.old_backlog)),
+								   argument(PointerGetDatum(&progress->row))));
+	if (sink->pause_unsaved)
+		query_run(&pause, &id);
+	sink->pause_unsaved = false;
+	progress->saved_ordinal = ordinal;
+	progress->read_when_saved = sink->reader.ordinal;
+	progress->saved_at = now;
+	progress->changed = progress->must_save = false;
+}

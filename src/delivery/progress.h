@@ -1,0 +1,15 @@
+/*
+ * A sink's progress is one row: an ordinal, and the positions at or before it that are still in
+ * the window.  Everything else up to that ordinal is delivered, unwanted or parked.
+ */
+#ifndef DELIVERY_PROGRESS_H
+#define DELIVERY_PROGRESS_H
+
+#include "delivery/sink.h"
+
+extern Spans progress_load(Sink *sink);
+extern void progress_note_error(Sink *sink, const char *error);
+extern Instant progress_wanted_at(const Sink *sink);
+extern void progress_save(Sink *sink, Instant now);
+
+#endif

@@ -1,0 +1,113 @@
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "delivery/retention.h"
+#include "delivery/sink.h"
+#include "log/ring.h"
+#include "log/scan.h"
+#include "util/catalog.h"
+#include "util/settings.h"
+
+#define IDLE_INTERVAL SECONDS(1)
+#define BUSY_INTERVAL MILLISECONDS(250)
+#define LONGEST_PRUNE_INTERVAL SECONDS(60)
+
+/*
+ * pg_dump takes its snapshot before its locks.  A truncation in between would leave it with sinks
+ * that still need rows which it no longer finds, so a settled segment is left alone for a while.
+ */
+#define LONGEST_GRACE SECONDS(600)
+
+static Expiry expiry = {NO_SEGMENT};
+static Instant truncate_at;
+static Instant prune_at;
+static Duration planned_retention;
+
+static void
+plan(Expiry next)
+{
+	expiry = next;
+	truncate_at = NEVER;
+}
+
+/* Asks the tables, which also know of sinks that were created a moment ago. */
+static bool
+sinks_have_settled(void)
+{
+	static Statement query = {
+		"SELECT FROM saga_outbox.progress WHERE ordinal < $1"
+		" OR NOT unsettled <@ (SELECT saga_outbox.positions_after($1)) LIMIT 1",
+		{INT8OID}};
+
+	return query_run(&query, ARGUMENTS(argument(Int64GetDatum(expiry.through)))) == 0;
+}
+
+static void
+work_towards_truncation(Instant now)
+{
+	if (!sinks_have_settled())
+		return;
+	truncate_at = Min(truncate_at, now + Min(setting_retention / 10, LONGEST_GRACE));
+	if (now < truncate_at)
+		return;
+
+	RingLock lock = ring_try_lock(&expiry);
+
+	if (lock == RING_BUSY)
+		return;
+	if (lock == RING_EXPIRED && sinks_have_settled())
+		ring_truncate(&expiry);
+	plan((Expiry){NO_SEGMENT});
+}
+
+static int64
+lowest_position_in_log(void)
+{
+	int64 lowest = POSITION_END;
+	pg_uuid_t slot;
+
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+		if (log_segment_edge(i, false, &slot))
+			lowest = Min(lowest, slot_position(&slot));
+	return lowest;
+}
+
+/* Deletes some rows of the tables that are not in the ring; true if there are more. */
+static bool
+prune(void)
+{
+	static Statement query = {"SELECT saga_outbox.prune($1, $2)", {TIMESTAMPTZOID, INT8OID}};
+
+	query_run(&query,
+			  ARGUMENTS(argument(TimestampTzGetDatum(GetCurrentTimestamp() - setting_retention)),
+						argument(Int64GetDatum(lowest_position_in_log()))));
+	return DatumGetBool(query_datum(0, 0));
+}
+
+Instant
+retention_run(int *current_segment, Instant now)
+{
+	if (planned_retention != setting_retention)
+	{
+		plan((Expiry){NO_SEGMENT});
+		prune_at = now;
+		planned_retention = setting_retention;
+	}
+
+	*current_segment = ring_choose_segment(*current_segment);
+	if (expiry.segment == NO_SEGMENT)
+		plan(ring_find_expired(GetActiveSnapshot(), *current_segment));
+	for (int i = 0; i < list_length(all_sinks); i++)
+		sink_at(i)->reader.evict_through = expiry.through;
+
+	bool truncating = expiry.segment != NO_SEGMENT;
+
+	if (truncating)
+		work_towards_truncation(now);
+	if (now >= prune_at && !prune())
+		prune_at = now + Min(setting_retention / 100 + 1, LONGEST_PRUNE_INTERVAL);
+	if (now >= prune_at)
+		return now + MILLISECONDS(10);
+	return now + (truncating ? BUSY_INTERVAL : IDLE_INTERVAL);
+}

@@ -1,0 +1,149 @@
+/*
+ * Nothing is written to claim a row.  Every loaded row is in a key queue, a keyless one in a queue
+ * of its own, and a due row whose queue exists is passed over until that queue has ended.
+ */
+#include "postgres.h"
+
+#include "delivery/retries.h"
+#include "log/fence.h"
+#include "util/text.h"
+
+#define ROWS_PER_FETCH 128
+#define SHORTEST_RUN 4
+#define LONGEST_RUN 256
+
+#define PARKED_COLUMNS                                                                             \
+	"slot, enqueued_at, is_json, topic, key, body, headers, expires_at, max_attempts, "            \
+	"delayed_id, deliver_at, attempts, next_attempt_at, status = 'dead'"
+
+enum
+{
+	PARKED_ATTEMPTS = ROW_COLUMNS,
+	PARKED_NEXT_ATTEMPT_AT,
+	PARKED_IS_DEAD,
+};
+
+Instant
+retries_wanted_at(const Sink *sink)
+{
+	/* A replay may have parked messages that are not past the fence. */
+	if (sink->locked || sink_is_stopped(sink) || sink->progress.saved_ordinal > fence_sendable() ||
+		!sink_has_room(sink, sink->window.parked_count, 0.25))
+		return NEVER;
+	return sink->window.freed_parked_key ? 0 : sink->parking.due_at;
+}
+
+static bool
+has_room(const Sink *sink)
+{
+	return sink_has_room(sink, sink->window.parked_count, 0.5);
+}
+
+/* Real keys have no control characters, so a made-up one collides with none. */
+static char *
+queue_key(const Row *row)
+{
+	if (row->nulls[ROW_KEY])
+		return psprintf("\n%lld", (long long) slot_position(DatumGetUUIDP(row->values[ROW_SLOT])));
+	return text_to_utf8(TextDatumGetCString(row->values[ROW_KEY]));
+}
+
+/* From the latest query's result. */
+static void
+admit(Sink *sink, uint64 index, const char *key)
+{
+	Row row = query_row(index);
+	Delivery model = {.message = message_from_row(&row),
+					  .sink = sink,
+					  .parked = true,
+					  .attempts = DatumGetInt32(query_datum(index, PARKED_ATTEMPTS))};
+
+	window_add(&sink->window, &model, key);
+	message_release(model.message);
+}
+
+static bool
+must_wait(uint64 index, TimestampTz now)
+{
+	NullableDatum due = query_value(index, PARKED_NEXT_ATTEMPT_AT);
+
+	return DatumGetBool(query_datum(index, PARKED_IS_DEAD)) ||
+		   (!due.isnull && DatumGetTimestampTz(due.value) > now);
+}
+
+/* Loads the first rows of a key, so that a long queue does not take a round per message. */
+static void
+load_key(Sink *sink, const Row *due, const char *key, int run, TimestampTz now)
+{
+	static Statement first_rows = {
+		"SELECT " PARKED_COLUMNS " FROM saga_outbox.parked"
+		" WHERE sink_id = $1 AND key = $2 AND holds ORDER BY position LIMIT $3",
+		{INT4OID, TEXTOID, INT4OID}};
+	static Statement block = {
+		"UPDATE saga_outbox.parked SET status = 'blocked', next_attempt_at = NULL"
+		" WHERE id = $1 AND sink_id = $2",
+		{UUIDOID, INT4OID}};
+	NullableDatum sink_id = argument(Int32GetDatum(sink->id));
+	uint64 count = query_run(&first_rows, ARGUMENTS(sink_id, argument(due->values[ROW_KEY]),
+													argument(Int32GetDatum(run))));
+
+	/* An earlier message of the key was parked after this one had become due. */
+	if (count == 0 || must_wait(0, now))
+		query_run(&block, ARGUMENTS(argument(row_id(due)), sink_id));
+	else
+		for (uint64 i = 0; i < count && !must_wait(i, now) && has_room(sink); i++)
+			admit(sink, i, key);
+	SPI_freetuptable(SPI_tuptable);
+}
+
+/* Returns when to look again, or NEVER to go on with the next rows. */
+static Instant
+load_fetched(Sink *sink, TimestampTz now)
+{
+	SPITupleTable *fetched = SPI_tuptable;
+	int run = Max(LONGEST_RUN / (int) fetched->numvals, SHORTEST_RUN);
+
+	for (uint64 i = 0; i < fetched->numvals; i++)
+	{
+		SPI_tuptable = fetched;
+		if (must_wait(i, now))
+			return clock_from_wall(DatumGetTimestampTz(query_datum(i, PARKED_NEXT_ATTEMPT_AT)));
+		if (!has_room(sink))
+			return 0;
+
+		Row row = query_row(i);
+		char *key = queue_key(&row);
+		KeyQueue *queue = window_find_queue(&sink->window, key);
+
+		if (queue)
+			queue->parked = true;
+		else if (row.nulls[ROW_KEY])
+			admit(sink, i, key);
+		else
+			load_key(sink, &row, key, run, now);
+	}
+	return NEVER;
+}
+
+/* The sink's verdicts must have been recorded. */
+void
+retries_load(Sink *sink)
+{
+	static Statement query = {"SELECT " PARKED_COLUMNS " FROM saga_outbox.parked"
+							  " WHERE sink_id = $1 AND next_attempt_at IS NOT NULL"
+							  " ORDER BY next_attempt_at, position",
+							  {INT4OID}};
+	Portal rows = query_open(&query, ARGUMENTS(argument(Int32GetDatum(sink->id))));
+	TimestampTz now = GetCurrentTimestamp();
+
+	sink->window.freed_parked_key = false;
+	sink->parking.due_at = NEVER;
+	for (long count = 4; sink->parking.due_at == NEVER; count = Min(count * 4, ROWS_PER_FETCH))
+	{
+		SPI_cursor_fetch(rows, true, count);
+		if (SPI_processed == 0)
+			break;
+		sink->parking.due_at = load_fetched(sink, now);
+	}
+	SPI_cursor_close(rows);
+}

@@ -1,0 +1,272 @@
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+
+#include "delivery/alerts.h"
+#include "delivery/parking.h"
+#include "delivery/progress.h"
+#include "delivery/send.h"
+#include "log/fence.h"
+
+/* Messages that each probe of a failing sink lets it park, in search of one that gets through. */
+#define PARKING_PER_PROBE 16
+
+#define STANDBY_POLL MILLISECONDS(2)
+
+void (*send_on_change)(Sink *sink);
+
+/* Sinks with ready messages; thousands of idle ones cost the event loop nothing. */
+static dlist_head sending = DLIST_STATIC_INIT(sending);
+static uint64 finished;
+
+void
+send_consider(Sink *sink)
+{
+	if (sink->sending || dlist_is_empty(&sink->window.ready))
+		return;
+	dlist_push_tail(&sending, &sink->sending_node);
+	sink->sending = true;
+}
+
+void
+send_forget(Sink *sink)
+{
+	if (sink->sending)
+		dlist_delete(&sink->sending_node);
+	sink->sending = false;
+}
+
+static bool
+is_untried(const Delivery *delivery)
+{
+	return delivery->attempts == 0 && !delivery->suspect;
+}
+
+static void
+succeed(Sink *sink, Delivery *delivery, Instant now)
+{
+	sink->progress.delivered++;
+	sink->progress.changed = true;
+	sink->last_success_at = now;
+	sink->alerts.down = false;
+	if (!delivery->parked)
+	{
+		window_remove(&sink->window, delivery);
+		return;
+	}
+
+	/* The row shows the failed attempts, and a notification may point to its payload. */
+	bool keep_row = delivery->attempts++ > 0 || sink_is_ordered(sink);
+
+	parking_settle(delivery, keep_row ? VERDICT_DELIVERED : VERDICT_FORGET, 0, NULL);
+}
+
+static void
+park_with_its_key(Sink *sink, Delivery *delivery, VerdictKind kind, TimestampTz next_attempt_at)
+{
+	if (delivery->queue)
+		parking_move_waiting(sink, delivery->queue);
+	parking_settle(delivery, kind, next_attempt_at, sink->progress.last_error);
+}
+
+static void
+charge_attempt(Sink *sink, Delivery *delivery, const SinkConfig *config, Instant now)
+{
+	const Message *message = delivery->message;
+
+	if (++delivery->attempts >=
+		(message->max_attempts > 0 ? message->max_attempts : config->max_attempts))
+	{
+		alert_dead_letter(sink, message, now);
+		park_with_its_key(sink, delivery, VERDICT_DEAD, 0);
+		return;
+	}
+
+	TimestampTz next = GetCurrentTimestamp() + backoff_delay(config->backoff, config->max_backoff,
+															 delivery->attempts,
+															 pg_prng_double(&pg_global_prng_state));
+
+	/* Waking at its expiry frees the key then. */
+	park_with_its_key(sink, delivery, VERDICT_RETRYING, Min(next, message->expires_at));
+}
+
+static void
+spare_attempt(Sink *sink, Delivery *delivery, Outcome outcome)
+{
+	bool failing = outcome == OUTCOME_FAILED || outcome == OUTCOME_UNAVAILABLE;
+
+	if (outcome == OUTCOME_GONE && !sink->paused)
+	{
+		sink->paused = sink->pause_unsaved = true;
+		alert_sink_paused(sink);
+	}
+
+	/* All that fits in the window has been tried, so it slides on towards something new. */
+	if (failing && delivery->suspect && !delivery->parked &&
+		!sink_has_room(sink, sink->window.log_count, 0.5))
+	{
+		park_with_its_key(sink, delivery, VERDICT_BLOCKED, 0);
+		return;
+	}
+	delivery->suspect |= failing;
+	window_put_back(&sink->window, delivery);
+}
+
+static void
+judge(Sink *sink, Delivery *delivery, const Report *report, Instant now)
+{
+	Evidence evidence = {is_untried(delivery),
+						 delivery->message->key && delivery->queue ? delivery->queue->hash : 0};
+	bool was_open = sink->breaker.state != BREAKER_CLOSED;
+	bool charged = breaker_record(&sink->breaker, report, evidence, now);
+
+	if (was_open && !sink->paused)
+	{
+		sink->reader.stopped_by = NEVER;
+		sink->reader.parking_allowance =
+			sink->breaker.state == BREAKER_FAILING ? PARKING_PER_PROBE : 0;
+	}
+	if (report->outcome == OUTCOME_DELIVERED)
+	{
+		succeed(sink, delivery, now);
+		return;
+	}
+	progress_note_error(sink, report->error);
+	alerts_after_failure(sink, delivery->message, now);
+	if (charged)
+		charge_attempt(sink, delivery, &sink->channel->config, now);
+	else
+		spare_attempt(sink, delivery, report->outcome);
+}
+
+static void
+finish(Request *request, const Report *report)
+{
+	Delivery *delivery = (Delivery *) request;
+	Sink *sink = delivery->sink;
+
+	delivery->channel->in_flight--;
+	finished++;
+
+	/* A failure under options that have since been changed is nobody's fault. */
+	if (delivery->channel == sink->channel)
+		judge(sink, delivery, report, clock_now());
+	else if (report->outcome == OUTCOME_DELIVERED)
+		succeed(sink, delivery, clock_now());
+	else
+		window_put_back(&sink->window, delivery);
+	send_consider(sink);
+	send_on_change(sink);
+}
+
+/* Failed probes go back to the head, so probing from the tail tries new messages, then all in turn.
+ */
+static Delivery *
+next_ready(Sink *sink)
+{
+	if (sink->breaker.state == BREAKER_FAILING && !sink_is_ordered(sink))
+		return dlist_tail_element(Delivery, in_line, &sink->window.ready);
+	return dlist_head_element(Delivery, in_line, &sink->window.ready);
+}
+
+/* When the sink's limits let this message go; NEVER if a request must end first. */
+static Instant
+allowed_at(Sink *sink, Delivery *delivery, Instant now)
+{
+	const Channel *channel = sink->channel;
+
+	if (channel->in_flight >= channel->config.concurrency)
+		return NEVER;
+
+	/* Probes that hang must leave room for those that go by the clock. */
+	bool may_hurry = is_untried(delivery) && channel->in_flight <= channel->config.concurrency / 2;
+	Instant breaker_at = breaker_allows_at(&sink->breaker, may_hurry);
+	Instant at = Max(breaker_at, bucket_ready_at(&sink->rate));
+
+	if (at > now || !channel->config.driver->ordered)
+		return at;
+	delivery->request.cursor = delivery->parked ? sink->progress.saved_ordinal : delivery->ordinal;
+	return fence_make_durable(delivery->request.cursor) ? at : now + STANDBY_POLL;
+}
+
+static void
+submit(Sink *sink, Delivery *delivery, Instant now)
+{
+	Channel *channel = sink->channel;
+
+	if (sink->breaker.state == BREAKER_THROTTLED)
+		sink->reader.stopped_by = NEVER;
+	breaker_note_send(&sink->breaker, now);
+	bucket_take(&sink->rate, now);
+	window_take(delivery);
+	delivery->channel = channel;
+	delivery->sent_at = now;
+	delivery->request.message = delivery->message;
+	delivery->request.finish = finish;
+	channel->in_flight++;
+	channel->config.driver->submit(channel->connection, &delivery->request);
+}
+
+/* Returns when this sink may send more without any request ending. */
+static Instant
+send_for_sink(Sink *sink)
+{
+	Instant now = clock_now();
+	Instant again = NEVER;
+	bool submitted = false;
+
+	while (!dlist_is_empty(&sink->window.ready))
+	{
+		Delivery *delivery = next_ready(sink);
+
+		if (delivery->message->expires_at != NEVER &&
+			delivery->message->expires_at <= GetCurrentTimestamp())
+		{
+			parking_settle(delivery, VERDICT_EXPIRED, 0, NULL);
+			send_on_change(sink);
+			continue;
+		}
+
+		Instant at = allowed_at(sink, delivery, now);
+
+		if (at > now)
+		{
+			again = at;
+			break;
+		}
+		submit(sink, delivery, now);
+		submitted = true;
+	}
+	if (submitted)
+	{
+		sink->channel->config.driver->flush(sink->channel->connection);
+		send_on_change(sink);
+	}
+	return again;
+}
+
+/* Runs outside any transaction.  Returns when to call again if no request ends before. */
+Instant
+send_ready(void)
+{
+	Instant again = NEVER;
+	uint64 finished_before = finished;
+	dlist_mutable_iter each;
+
+	dlist_foreach_modify(each, &sending)
+	{
+		Sink *sink = dlist_container(Sink, sending_node, each.cur);
+
+		if (!sink_is_stopped(sink))
+		{
+			Instant at = send_for_sink(sink);
+
+			again = Min(again, at);
+		}
+		if (sink_is_stopped(sink) || dlist_is_empty(&sink->window.ready))
+			send_forget(sink);
+	}
+
+	/* A flush may finish requests, of any sink, and so make more ready. */
+	return finished == finished_before ? again : 0;
+}

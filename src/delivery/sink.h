@@ -1,0 +1,144 @@
+/* A sink as the dispatcher holds it. */
+#ifndef DELIVERY_SINK_H
+#define DELIVERY_SINK_H
+
+#include "storage/itemptr.h"
+#include "utils/snapshot.h"
+
+#include "delivery/breaker.h"
+#include "delivery/config.h"
+#include "delivery/window.h"
+#include "log/filter.h"
+#include "util/spans.h"
+#include "util/token_bucket.h"
+
+/* A driver opened with one version of the options.  It outlives them until its requests end. */
+typedef struct Channel
+{
+	MemoryContext context;
+	Jsonb *options;
+	SinkConfig config;
+	void *connection;
+	int in_flight;
+} Channel;
+
+/* What the sink wanted at the time when these positions were committed. */
+typedef struct Subscription
+{
+	struct Sink *sink;
+	Spans covers;
+	Filter filter;
+} Subscription;
+
+/* Where the sink is in the log. */
+typedef struct Reader
+{
+	int64 ordinal;          /* everything up to here is in the window, parked or settled */
+	bool in_group;          /* reading right now */
+	TimestampTz stopped_by; /* the time of a message that it cannot take yet; or NEVER */
+	int parking_allowance;  /* while the breaker is open */
+	int64 evict_through;    /* retention wants the log up to here */
+} Reader;
+
+typedef struct Parking
+{
+	List *verdicts; /* not yet recorded */
+	bool any_rows;  /* that hold a key or wait to be sent */
+	Instant due_at;
+	Instant spill_checked_at;
+	int64 delivered_at_check;
+} Parking;
+
+/* What is, or is about to be, in saga_outbox.progress. */
+typedef struct Progress
+{
+	int64 saved_ordinal;
+	int64 read_when_saved;
+	int64 delivered;
+	bool changed;   /* by more than passing over unwanted messages */
+	bool must_save; /* in this transaction, which has changed parked rows */
+	Instant saved_at;
+	ItemPointerData row;
+	char last_error[256];
+	TimestampTz last_error_at;
+} Progress;
+
+typedef struct AlertState
+{
+	bool down;
+	bool old_backlog;
+	TokenBucket dead_letters;
+	int64 unreported_dead_letters;
+} AlertState;
+
+typedef struct Sink
+{
+	int32 id;
+	char *name;
+	MemoryContext context;
+	Channel *channel; /* NULL if the options cannot be used */
+	List *old_channels;
+	MemoryContext subscription_context;
+	List *subscriptions;
+
+	bool paused;
+	bool pause_unsaved; /* the receiver asked for it */
+	bool locked;        /* by an open transaction that is changing it */
+
+	Window window;
+	Breaker breaker;
+	TokenBucket rate;
+	Instant last_success_at;
+	bool sending; /* it is in the list of those with ready messages */
+	dlist_node sending_node;
+
+	Reader reader;
+	Parking parking;
+	Progress progress;
+	AlertState alerts;
+} Sink;
+
+/* Of Sink. */
+extern List *all_sinks;
+
+static inline Sink *
+sink_at(int index)
+{
+	return list_nth(all_sinks, index);
+}
+
+/* How many messages from the log, and again from parked rows, the window may hold. */
+static inline int
+sink_window_size(const Sink *sink)
+{
+	return Max(2048, sink->channel ? 4 * sink->channel->config.concurrency : 0);
+}
+
+static inline bool
+sink_is_stopped(const Sink *sink)
+{
+	return sink->paused || !sink->channel;
+}
+
+static inline bool
+sink_is_stalled(const Sink *sink)
+{
+	return sink_is_stopped(sink) || sink->breaker.state != BREAKER_CLOSED;
+}
+
+static inline bool
+sink_is_ordered(const Sink *sink)
+{
+	return sink->channel && sink->channel->config.driver->ordered;
+}
+
+/* Whether a part of the window with this many messages is at most that full, in count and bytes. */
+static inline bool
+sink_has_room(const Sink *sink, int count, double fraction)
+{
+	return count == 0 ||
+		   (count < sink_window_size(sink) * fraction &&
+			(double) sink->window.bytes < (double) window_byte_allowance() * fraction);
+}
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * The loop behind outbox_wait().  It is in C to take a new snapshot for each look, whatever the
+ * caller's isolation level.
+ */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "log/backlog.h"
+#include "shared/session.h"
+#include "util/catalog.h"
+#include "util/duration.h"
+
+#define FIRST_PAUSE MILLISECONDS(1)
+#define LONGEST_PAUSE MILLISECONDS(20)
+
+/* What saga_outbox.wait_status() returns. */
+typedef enum WaitStatus
+{
+	WAIT_DELIVERED,
+	WAIT_PENDING,
+	WAIT_SCHEDULED, /* a due message has not entered the log yet */
+	WAIT_DEAD_LETTER,
+} WaitStatus;
+
+static Datum
+committed_positions(void)
+{
+	Spans future = backlog_future_positions();
+	Spans past = spans_complement(&future, FIRST_POSITION, POSITION_END);
+
+	return spans_to_datum(&past);
+}
+
+/* await_delivery(sink ids, timeout) */
+PG_FUNCTION_INFO_V1(saga_outbox_await_delivery);
+Datum
+saga_outbox_await_delivery(PG_FUNCTION_ARGS)
+{
+	if (session_has_uncommitted_work())
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot wait for work that this transaction has not committed"),
+				errhint("Commit first, and call outbox_wait() in a transaction of its own."));
+
+	Instant deadline = clock_now() + duration_from_interval(PG_GETARG_INTERVAL_P(1));
+	Datum started = TimestampTzGetDatum(GetCurrentTimestamp());
+	Datum positions = 0;
+	bool target_complete = false;
+	FmgrInfo look;
+
+	fmgr_info(catalog_function("wait_status"), &look);
+	for (Duration pause = FIRST_PAUSE;; pause = Min(pause * 3 / 2, LONGEST_PAUSE))
+	{
+		session_sync(Min(deadline, clock_now() + SYNC_PATIENCE));
+		PushActiveSnapshot(GetLatestSnapshot());
+
+		/* Taken after the snapshot, so it has every delayed message that the look misses. */
+		if (!target_complete)
+			positions = committed_positions();
+
+		WaitStatus status =
+			DatumGetInt32(FunctionCall3(&look, PG_GETARG_DATUM(0), positions, started));
+
+		PopActiveSnapshot();
+		if (status == WAIT_DELIVERED || status == WAIT_DEAD_LETTER || clock_now() >= deadline)
+			PG_RETURN_BOOL(status == WAIT_DELIVERED);
+		target_complete = status != WAIT_SCHEDULED;
+		clock_sleep_until(Min(deadline, clock_now() + pause));
+	}
+}

@@ -1,0 +1,75 @@
+/*
+ * The messages that one sink has in memory, and the order in which they may be sent.  Of each key
+ * only the first is ready or in flight; the others wait in that key's queue.
+ */
+#ifndef DELIVERY_WINDOW_H
+#define DELIVERY_WINDOW_H
+
+#include "lib/ilist.h"
+
+#include "drivers/driver.h"
+
+typedef struct KeyQueue
+{
+	dlist_head waiting;
+	int length;  /* with the first, which is not in the list */
+	bool parked; /* the key has parked rows, so new messages must go behind those */
+	uint32 hash;
+	char key[FLEXIBLE_ARRAY_MEMBER];
+} KeyQueue;
+
+typedef enum DeliveryState
+{
+	DELIVERY_WAITING,
+	DELIVERY_READY,
+	DELIVERY_IN_FLIGHT,
+} DeliveryState;
+
+/* One message on its way to one sink. */
+typedef struct Delivery
+{
+	Request request;
+	Message *message;
+	struct Sink *sink;
+	struct Channel *channel; /* while in flight */
+	dlist_node member;       /* of from_log or from_parked */
+	dlist_node in_line;      /* in ready, or in its key's queue */
+	KeyQueue *queue;         /* NULL if it need not wait for, or hold up, any other */
+	DeliveryState state;
+	bool parked;   /* it was loaded from a parked row */
+	bool suspect;  /* it has failed while the breaker was open */
+	int attempts;  /* that have failed */
+	int64 ordinal; /* if it was read from the log */
+	Instant sent_at;
+} Delivery;
+
+typedef struct Window
+{
+	MemoryContext context;
+	dlist_head from_log; /* in ordinal order */
+	dlist_head from_parked;
+	dlist_head ready;
+	struct key_queues_hash *queues;
+	int log_count;
+	int parked_count;
+	size_t bytes;
+	int64 last_removed; /* the highest ordinal that has left from_log */
+	bool freed_parked_key;
+} Window;
+
+extern void window_init(Window *window, MemoryContext context);
+extern KeyQueue *window_find_queue(Window *window, const char *key);
+extern Delivery *window_add(Window *window, const Delivery *model, const char *key);
+extern void window_take(Delivery *delivery);
+extern void window_put_back(Window *window, Delivery *delivery);
+extern void window_remove(Window *window, Delivery *delivery);
+extern void window_clear(Window *window);
+extern size_t window_byte_allowance(void);
+
+static inline bool
+window_is_empty(const Window *window)
+{
+	return window->log_count + window->parked_count == 0;
+}
+
+#endif

@@ -1,0 +1,73 @@
+/*
+ * What a kind of sink must implement.  A driver moves bytes and says what happened; order, retries,
+ * limits and accounting are done above it.
+ *
+ * All but validate() run in the dispatcher and must not block.  open() is called in a transaction;
+ * submit() and flush() never are.  A driver
+ * waits for its sockets and timers as an EventSource (util/event_loop.h).
+ */
+#ifndef DRIVERS_DRIVER_H
+#define DRIVERS_DRIVER_H
+
+#include "log/message.h"
+#include "util/clock.h"
+#include "util/options.h"
+
+typedef enum Outcome
+{
+	OUTCOME_DELIVERED,
+	OUTCOME_REFUSED,     /* the receiver works and objects to this message */
+	OUTCOME_FAILED,      /* either of them may be at fault */
+	OUTCOME_UNAVAILABLE, /* the receiver says that it is, or is probably, out of order */
+	OUTCOME_UNREACHABLE, /* the message never left */
+	OUTCOME_THROTTLED,   /* the receiver asks for nothing more until retry_after has passed */
+	OUTCOME_GONE,        /* the receiver asks for nothing more */
+} Outcome;
+
+typedef struct Report
+{
+	Outcome outcome;
+	const char *error; /* for operators: ASCII, with no secret or payload in it */
+	Duration retry_after;
+} Report;
+
+typedef struct Request Request;
+
+struct Request
+{
+	const Message *message;
+	int64 cursor; /* for an ordered driver: all up to here is sent once this is */
+
+	/* Called once, unless the driver is closed first, and never from submit() or a library. */
+	void (*finish)(Request *request, const Report *report);
+};
+
+typedef struct Driver
+{
+	const char *kind;
+	const Option *options; /* they fill a struct of config_size bytes */
+	size_t config_size;
+	int default_concurrency;
+
+	/*
+	 * An ordered driver delivers requests as they were submitted, so it is given several of a key
+	 * at once.  When one fails, all later ones do too, and are finished last first.
+	 */
+	bool ordered;
+
+	/* Raises if the options cannot work.  Runs in the session that creates or alters the sink. */
+	void (*validate)(const void *config);
+
+	/* The current memory context lasts until close(), as does the config. */
+	void *(*open)(const void *config, Duration timeout);
+	void (*submit)(void *connection, Request *request);
+	void (*flush)(void *connection); /* after a run of submits */
+	void (*close)(void *connection);
+} Driver;
+
+extern const Driver http_driver;
+extern const Driver notify_driver;
+
+extern const Driver *driver_find(const char *kind);
+
+#endif

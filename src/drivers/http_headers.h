@@ -1,0 +1,30 @@
+/* The header lines of one HTTP request. */
+#ifndef DRIVERS_HTTP_HEADERS_H
+#define DRIVERS_HTTP_HEADERS_H
+
+#include <curl/curl.h>
+
+#include "log/message.h"
+
+/* Reused from request to request, where curl_slist_append() would allocate twice per line. */
+typedef struct HttpHeaders
+{
+	StringInfoData text; /* the lines, each ended by a zero byte */
+	struct curl_slist *nodes;
+	int capacity;
+	int count;
+} HttpHeaders;
+
+/* What a sink adds to every request. */
+typedef struct SinkHeaders
+{
+	List *fixed; /* of Header */
+	bool url_has_credentials;
+} SinkHeaders;
+
+extern void http_headers_check(Jsonb *sink_headers);
+extern void http_headers_init(HttpHeaders *headers);
+extern struct curl_slist *http_headers_build(HttpHeaders *headers, const SinkHeaders *sink,
+											 const Message *message, bool body_is_json);
+
+#endif

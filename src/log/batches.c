@@ -1,0 +1,244 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/stratnum.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/fmgroids.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "log/batches.h"
+#include "util/catalog.h"
+#include "util/table.h"
+#include "util/text.h"
+
+enum
+{
+	BATCH_LAST_ORDINAL,
+	BATCH_LOWEST_OPEN,
+	BATCH_HIGHEST,
+	BATCH_SEQUENCED_AT,
+	BATCH_POSITIONS,
+	BATCH_COLUMNS,
+};
+
+static const Batch no_batch = {.lowest_open = FIRST_POSITION};
+
+void
+batches_append(const Batch *batch, const Spans *positions)
+{
+	Datum values[] = {Int64GetDatum(batch->last_ordinal), Int64GetDatum(batch->lowest_open),
+					  Int64GetDatum(batch->highest), TimestampTzGetDatum(batch->sequenced_at),
+					  spans_to_datum(positions)};
+	bool nulls[BATCH_COLUMNS] = {false};
+
+	table_insert_row(catalog()->batches, values, nulls);
+}
+
+static void
+open_batches(IndexReader *reader, Snapshot snapshot)
+{
+	index_reader_open(reader, catalog()->batches, catalog()->batches_index, snapshot, 1);
+}
+
+/* Forwards, the first batch read ends at or after the ordinal; backwards, at or before it. */
+static void
+start_at(IndexReader *reader, int64 ordinal, ScanDirection direction)
+{
+	bool forward = ScanDirectionIsForward(direction);
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 1, forward ? BTGreaterEqualStrategyNumber : BTLessEqualStrategyNumber,
+				forward ? F_INT8GE : F_INT8LE, Int64GetDatum(ordinal));
+	index_rescan(reader->scan, &key, 1, NULL, 0);
+}
+
+static bool
+next_batch(IndexReader *reader, ScanDirection direction, Batch *batch)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!index_reader_next(reader, direction))
+		return false;
+	slot_getallattrs(reader->row);
+
+	const Datum *values = reader->row->tts_values;
+
+	*batch = (Batch){
+		DatumGetInt64(values[BATCH_LAST_ORDINAL]), DatumGetInt64(values[BATCH_LOWEST_OPEN]),
+		DatumGetInt64(values[BATCH_HIGHEST]), DatumGetTimestampTz(values[BATCH_SEQUENCED_AT]),
+		HeapTupleHeaderGetXmin(ExecFetchSlotHeapTuple(reader->row, false, NULL)->t_data)};
+	return true;
+}
+
+/* The positions of the batch just read that come after an ordinal. */
+static Spans
+positions_after(const IndexReader *reader, const Batch *batch, int64 ordinal)
+{
+	Spans positions = spans_from_datum(reader->row->tts_values[BATCH_POSITIONS]);
+	int64 passed = spans_size(&positions) - (batch->last_ordinal - ordinal);
+
+	if (passed > 0)
+		spans_drop_first(&positions, passed);
+	return positions;
+}
+
+static Batch
+last_batch_through(IndexReader *reader, int64 ordinal)
+{
+	Batch batch = no_batch;
+
+	start_at(reader, ordinal, BackwardScanDirection);
+	next_batch(reader, BackwardScanDirection, &batch);
+	return batch;
+}
+
+Batch
+batches_last(Snapshot snapshot)
+{
+	IndexReader reader;
+
+	open_batches(&reader, snapshot);
+
+	Batch last = last_batch_through(&reader, PG_INT64_MAX);
+
+	index_reader_close(&reader);
+	return last;
+}
+
+/* Where the newest batch that is at least that old ends, by bisection; 0 if there is none. */
+int64
+batches_last_ordinal_before(Snapshot snapshot, TimestampTz time)
+{
+	IndexReader reader;
+	int64 found = 0;
+
+	open_batches(&reader, snapshot);
+	for (int64 lo = 1, hi = last_batch_through(&reader, PG_INT64_MAX).last_ordinal; lo <= hi;)
+	{
+		int64 middle = lo + (hi - lo) / 2;
+		Batch batch = last_batch_through(&reader, middle);
+
+		if (batch.sequenced_at > time)
+			hi = batch.last_ordinal - 1;
+		else
+		{
+			found = batch.last_ordinal;
+			lo = middle + 1;
+		}
+	}
+	index_reader_close(&reader);
+	return found;
+}
+
+/* Messages up to this ordinal have expired and may be gone. */
+int64
+batches_retained_after(Snapshot snapshot)
+{
+	Datum ordinal;
+
+	return table_first_value(catalog()->retained, snapshot, &ordinal) ? DatumGetInt64(ordinal) : 0;
+}
+
+static void
+add_all(Spans *target, Spans source)
+{
+	for (int i = source.count - 1; i >= 0; i--)
+		spans_add(target, source.items[i].lo, source.items[i].hi);
+	pfree(source.items);
+}
+
+/* Every position at which a message that comes after the ordinal is, or could yet appear. */
+Spans
+batches_positions_after(Snapshot snapshot, int64 ordinal)
+{
+	IndexReader reader;
+	Batch batch = no_batch;
+	Spans rest_of_batch;
+	Spans sequenced;
+
+	spans_init(&rest_of_batch);
+	spans_init(&sequenced);
+	open_batches(&reader, snapshot);
+	start_at(&reader, ordinal, ForwardScanDirection);
+	if (ordinal > 0 && next_batch(&reader, ForwardScanDirection, &batch))
+		rest_of_batch = positions_after(&reader, &batch, ordinal);
+
+	int64 lowest_open = batch.lowest_open;
+
+	start_at(&reader, batch.last_ordinal, BackwardScanDirection);
+	while (next_batch(&reader, BackwardScanDirection, &batch) && batch.highest >= lowest_open)
+		add_all(&sequenced, positions_after(&reader, &batch, 0));
+	index_reader_close(&reader);
+	spans_sort(&sequenced);
+
+	Spans after = spans_complement(&sequenced, lowest_open, POSITION_END);
+
+	pfree(sequenced.items);
+	add_all(&after, rest_of_batch);
+	spans_sort(&after);
+	return after;
+}
+
+static bool
+visit_position(LogScan *scan, int64 position, int64 ordinal, OrderedVisitor visit, void *arg)
+{
+	HeapTuple tuple = log_scan_seek(scan, position) == position ? log_scan_fetch(scan) : NULL;
+	Row row;
+
+	if (tuple)
+		log_scan_deform(scan, tuple, &row);
+	return visit(ordinal, tuple ? &row : NULL, arg);
+}
+
+void
+batches_visit(Snapshot snapshot, int64 after, int64 through, OrderedVisitor visit, void *arg)
+{
+	LogScan *scan = log_scan_begin(snapshot, ALL_SEGMENTS);
+	IndexReader reader;
+	Batch batch;
+	bool more = after < through;
+
+	open_batches(&reader, snapshot);
+	start_at(&reader, after + 1, ForwardScanDirection);
+	while (more && next_batch(&reader, ForwardScanDirection, &batch))
+	{
+		Spans positions = positions_after(&reader, &batch, after);
+
+		after = batch.last_ordinal - spans_size(&positions);
+		for (int i = 0; more && i < positions.count; i++)
+			for (int64 at = positions.items[i].lo; more && at < positions.items[i].hi; at++)
+				more = visit_position(scan, at, ++after, visit, arg) && after < through;
+		pfree(positions.items);
+	}
+	index_reader_close(&reader);
+	log_scan_end(scan);
+}
+
+void
+cursor_to_text(int64 ordinal, char text[CURSOR_TEXT_SIZE])
+{
+	snprintf(text, CURSOR_TEXT_SIZE, "%016llx", (unsigned long long) ordinal);
+}
+
+int64
+cursor_from_text(const char *text)
+{
+	char *digits = text_trim(text);
+
+	if (strlen(digits) != CURSOR_TEXT_SIZE - 1 || digits[strspn(digits, "0123456789abcdefABCDEF")])
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid cursor \"%s\"", text),
+				errhint("Pass a cursor from outbox_read() or a notification, or NULL to start at "
+						"the oldest retained message."));
+	return strtoll(digits, NULL, 16);
+}
+
+PG_FUNCTION_INFO_V1(saga_outbox_positions_after);
+Datum
+saga_outbox_positions_after(PG_FUNCTION_ARGS)
+{
+	Spans positions = batches_positions_after(GetActiveSnapshot(), PG_GETARG_INT64(0));
+
+	return spans_to_datum(&positions);
+}

@@ -1,0 +1,35 @@
+/*
+ * The batches put the log in one stable order.  A message's ordinal is its place in that order,
+ * counted from 1: batches in sequence, and positions ascending within each.
+ */
+#ifndef LOG_BATCHES_H
+#define LOG_BATCHES_H
+
+#include "log/scan.h"
+
+typedef struct Batch
+{
+	int64 last_ordinal;
+	int64 lowest_open; /* no later batch has a position below this */
+	int64 highest;     /* no batch so far has a position above this */
+	TimestampTz sequenced_at;
+	TransactionId xmin; /* of the batch's row */
+} Batch;
+
+extern void batches_append(const Batch *batch, const Spans *positions);
+extern Batch batches_last(Snapshot snapshot);
+extern int64 batches_last_ordinal_before(Snapshot snapshot, TimestampTz time);
+extern int64 batches_retained_after(Snapshot snapshot);
+extern Spans batches_positions_after(Snapshot snapshot, int64 ordinal);
+
+/* Reads messages in the stable order.  The row is NULL where one is gone from the log. */
+typedef bool (*OrderedVisitor)(int64 ordinal, const Row *row, void *arg);
+extern void batches_visit(Snapshot snapshot, int64 after, int64 through, OrderedVisitor visit,
+						  void *arg);
+
+/* A cursor is an ordinal in a form that sorts as text. */
+#define CURSOR_TEXT_SIZE 17
+extern void cursor_to_text(int64 ordinal, char text[CURSOR_TEXT_SIZE]);
+extern int64 cursor_from_text(const char *text);
+
+#endif

@@ -1,0 +1,223 @@
+/*
+ * outbox_enqueue() and outbox_enqueue_bytes().  Whatever could make a message undeliverable is
+ * refused here, where the caller can still act on it.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "common/hashfn.h"
+#include "tcop/utility.h"
+#include "utils/timestamp.h"
+
+#include "log/filter.h"
+#include "log/schedule.h"
+#include "util/catalog.h"
+#include "util/compat.h"
+#include "util/locks.h"
+#include "util/settings.h"
+#include "util/text.h"
+
+#define MAX_KEY_SIZE 1024
+
+/* No jsonb value is this many times larger than its text. */
+#define JSONB_GROWTH 8
+
+enum
+{
+	ARG_TOPIC,
+	ARG_PAYLOAD,
+	ARG_KEY,
+	ARG_HEADERS,
+	ARG_DEDUPE_KEY,
+	ARG_DELIVER_AT,
+	ARG_EXPIRES_AT,
+	ARG_MAX_ATTEMPTS,
+	ARG_LOCK_KEY,
+};
+
+#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
+
+/* Refuses an oversized value before it is fetched or decompressed. */
+static text *
+checked_label(const char *what, Datum value, size_t max_size)
+{
+	size_t size = toast_raw_datum_size(value) - VARHDRSZ;
+	text *label = size <= max_size ? DatumGetTextPP(value) : NULL;
+
+	text_check_label(what, label ? VARDATA_ANY(label) : "", size, max_size);
+	if (size == 0)
+		refuse(errmsg("%s cannot be empty", what));
+	return label;
+}
+
+static text *
+checked_topic(Datum value)
+{
+	text *topic = checked_label("topic", value, MAX_TOPIC_SIZE);
+	char name[MAX_TOPIC_SIZE + 1];
+
+	text_to_cstring_buffer(topic, name, sizeof(name));
+	if (name[0] == ' ' || name[strlen(name) - 1] == ' ')
+		refuse(errmsg("topic \"%s\" begins or ends with a space", name));
+	if (strchr(name, '*'))
+		refuse(errmsg("topic \"%s\" contains \"*\"", name),
+			   errdetail("Sinks have patterns; a message has one topic."));
+	if (topic_is_reserved(name))
+		ereport(ERROR, errcode(ERRCODE_RESERVED_NAME), errmsg("topic \"%s\" is reserved", name),
+				errdetail("Topics that begin with \"%s\" carry alerts.", RESERVED_TOPIC_PREFIX));
+	return topic;
+}
+
+static void
+check_payload_size(size_t size)
+{
+	if (size > (size_t) setting_max_payload_size)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("payload is larger than %d bytes", setting_max_payload_size),
+				errhint("Send a reference to the data, or raise saga_outbox.max_payload_size."));
+}
+
+/* Rendering here, in parallel in the producers, spares the one dispatcher from it. */
+static Datum
+json_body(Datum payload)
+{
+	check_payload_size(toast_raw_datum_size(payload) / JSONB_GROWTH);
+
+	Jsonb *json = DatumGetJsonbP(payload);
+	StringInfoData body;
+
+	initStringInfo(&body);
+	appendStringInfoSpaces(&body, VARHDRSZ);
+	JsonbToCString(&body, &json->root, (int) VARSIZE(json));
+	SET_VARSIZE(body.data, body.len);
+
+	char *utf8 = pg_server_to_any(VARDATA(body.data), body.len - VARHDRSZ, PG_UTF8);
+	text *stored = utf8 == VARDATA(body.data) ? (text *) body.data : cstring_to_text(utf8);
+
+	check_payload_size(VARSIZE(stored) - VARHDRSZ);
+	return PointerGetDatum(stored);
+}
+
+static void
+read_headers(Row *row, Jsonb *headers)
+{
+	JsonbValue scalar;
+
+	if (JsonbExtractScalar(&headers->root, &scalar) && scalar.type == jbvNull)
+		return;
+	headers_check(headers);
+	if (JB_ROOT_COUNT(headers) > 0)
+		row_set(row, ROW_HEADERS, JsonbPGetDatum(headers));
+}
+
+static void
+read_times(Row *row, FunctionCallInfo fcinfo, TimestampTz now)
+{
+	TimestampTz deliver_at =
+		PG_ARGISNULL(ARG_DELIVER_AT) ? now : PG_GETARG_TIMESTAMPTZ(ARG_DELIVER_AT);
+	TimestampTz expires_at =
+		PG_ARGISNULL(ARG_EXPIRES_AT) ? NEVER : PG_GETARG_TIMESTAMPTZ(ARG_EXPIRES_AT);
+
+	row_set(row, ROW_ENQUEUED_AT, TimestampTzGetDatum(now));
+	if (deliver_at == NEVER)
+		refuse(errmsg("deliver_at cannot be infinity"));
+	if (deliver_at > now)
+	{
+		if (expires_at <= deliver_at)
+			refuse(errmsg("expires_at must be later than deliver_at"));
+		row_set(row, ROW_DELIVER_AT, TimestampTzGetDatum(deliver_at));
+	}
+	if (expires_at != NEVER)
+		row_set(row, ROW_EXPIRES_AT, TimestampTzGetDatum(expires_at));
+}
+
+static Row
+read_arguments(FunctionCallInfo fcinfo, bool is_json, TimestampTz now)
+{
+	Row row = row_empty();
+
+	if (PG_ARGISNULL(ARG_TOPIC) || PG_ARGISNULL(ARG_PAYLOAD))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s cannot be null", PG_ARGISNULL(ARG_TOPIC) ? "topic" : "payload"));
+	row_set(&row, ROW_TOPIC, PointerGetDatum(checked_topic(PG_GETARG_DATUM(ARG_TOPIC))));
+	if (!PG_ARGISNULL(ARG_KEY))
+		row_set(&row, ROW_KEY,
+				PointerGetDatum(checked_label("key", PG_GETARG_DATUM(ARG_KEY), MAX_KEY_SIZE)));
+	if (!PG_ARGISNULL(ARG_HEADERS))
+		read_headers(&row, PG_GETARG_JSONB_P(ARG_HEADERS));
+	read_times(&row, fcinfo, now);
+	if (!PG_ARGISNULL(ARG_MAX_ATTEMPTS))
+	{
+		if (PG_GETARG_INT32(ARG_MAX_ATTEMPTS) < 1)
+			refuse(errmsg("max_attempts must be at least 1"));
+		row_set(&row, ROW_MAX_ATTEMPTS, PG_GETARG_DATUM(ARG_MAX_ATTEMPTS));
+	}
+
+	Datum payload = PG_GETARG_DATUM(ARG_PAYLOAD);
+
+	if (!is_json)
+		check_payload_size(toast_raw_datum_size(payload) - VARHDRSZ);
+	row_set(&row, ROW_IS_JSON, BoolGetDatum(is_json));
+	row_set(&row, ROW_BODY, is_json ? json_body(payload) : payload);
+	return row;
+}
+
+static void
+lock_key(const Row *row)
+{
+	if (row->nulls[ROW_KEY])
+		refuse(errmsg("lock_key needs a key"));
+
+	text *key = DatumGetTextPP(row->values[ROW_KEY]);
+	uint64 hash =
+		hash_bytes_extended((unsigned char *) VARDATA_ANY(key), (int) VARSIZE_ANY_EXHDR(key), 0);
+
+	lock_acquire(LOCK_SPACE_KEY, hash, ExclusiveLock, true);
+}
+
+static Datum
+enqueue(FunctionCallInfo fcinfo, bool is_json)
+{
+	PreventCommandIfReadOnly(is_json ? "outbox_enqueue()" : "outbox_enqueue_bytes()");
+
+	TimestampTz now = GetCurrentTimestamp();
+	Row row = read_arguments(fcinfo, is_json, now);
+
+	if (!PG_ARGISNULL(ARG_LOCK_KEY) && PG_GETARG_BOOL(ARG_LOCK_KEY))
+		lock_key(&row);
+
+	Place *place = palloc(sizeof(Place));
+	Datum id = UUIDPGetDatum(&place->slot);
+
+	*place = log_draw_place(now);
+	if (!PG_ARGISNULL(ARG_DEDUPE_KEY))
+	{
+		text *key = checked_label("dedupe_key", PG_GETARG_DATUM(ARG_DEDUPE_KEY), MAX_KEY_SIZE);
+		Datum first =
+			OidFunctionCall4(catalog_function("claim_dedupe_key"), row.values[ROW_TOPIC],
+							 PointerGetDatum(key), id, TimestampTzGetDatum(row_due_at(&row)));
+
+		if (memcmp(DatumGetUUIDP(first), &place->slot, UUID_LEN) != 0)
+			return first;
+	}
+
+	if (row.nulls[ROW_DELIVER_AT])
+		log_append(place, &row);
+	else
+		schedule_add(place, &row);
+	return id;
+}
+
+PG_FUNCTION_INFO_V1(saga_outbox_enqueue);
+Datum
+saga_outbox_enqueue(PG_FUNCTION_ARGS)
+{
+	return enqueue(fcinfo, true);
+}
+
+PG_FUNCTION_INFO_V1(saga_outbox_enqueue_bytes);
+Datum
+saga_outbox_enqueue_bytes(PG_FUNCTION_ARGS)
+{
+	return enqueue(fcinfo, false);
+}

@@ -1,0 +1,192 @@
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/lwlock.h"
+
+#include "log/fence.h"
+#include "shared/registry.h"
+
+#define READER_PATIENCE MILLISECONDS(100)
+
+/* "This ordinal is safe once the WAL is safe up to here." */
+typedef struct Claim
+{
+	int64 ordinal;
+	XLogRecPtr lsn;
+} Claim;
+
+/* Keeping the oldest claim as well lets the mark advance while the newest keeps moving away. */
+typedef struct Watermark
+{
+	int64 ordinal;
+	Claim oldest;
+	Claim newest;
+	Instant waiting_since;
+} Watermark;
+
+static Watermark sendable;
+static Watermark durable;
+static int64 committing_ordinal; /* the last batch, while its transaction is open */
+
+static bool
+has_synchronous_standby(void)
+{
+	return max_wal_senders > 0 && SyncRepStandbyNames && SyncRepStandbyNames[0];
+}
+
+static XLogRecPtr
+safe_lsn(void)
+{
+	XLogRecPtr safe = GetFlushRecPtr(NULL);
+
+	if (has_synchronous_standby())
+	{
+		LWLockAcquire(SyncRepLock, LW_SHARED);
+		safe = Min(safe, WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH]);
+		LWLockRelease(SyncRepLock);
+	}
+	return safe;
+}
+
+static void
+add_claim(Watermark *mark, int64 ordinal, XLogRecPtr lsn)
+{
+	mark->newest = (Claim){ordinal, lsn};
+	if (mark->oldest.ordinal <= mark->ordinal)
+	{
+		mark->oldest = mark->newest;
+		mark->waiting_since = clock_now();
+	}
+}
+
+static void
+advance(Watermark *mark)
+{
+	if (mark->ordinal == mark->newest.ordinal)
+		return;
+
+	XLogRecPtr safe = safe_lsn();
+
+	if (mark->oldest.lsn > safe)
+		return;
+	mark->ordinal = mark->newest.lsn <= safe ? mark->newest.ordinal : mark->oldest.ordinal;
+	mark->oldest = mark->newest;
+	mark->waiting_since = clock_now();
+}
+
+/*
+ * How far an earlier dispatcher had come is unknown.  Its commits all precede that of this
+ * transaction, which is given an xid so that it has one.
+ */
+void
+fence_start(int64 last_ordinal)
+{
+	committing_ordinal = last_ordinal;
+	if (last_ordinal > 0)
+		(void) GetTopTransactionId();
+}
+
+/* Synchronous commits were flushed before they became visible, so the flush position covers them.
+ */
+void
+fence_add_batch(int64 last_ordinal, XLogRecPtr rows_commit_lsn)
+{
+	bool knows_earlier_commits = committing_ordinal == 0;
+
+	committing_ordinal = last_ordinal;
+	if (!knows_earlier_commits)
+		return;
+	XLogFlush(rows_commit_lsn);
+	add_claim(&sendable, last_ordinal, GetFlushRecPtr(NULL));
+	advance(&sendable);
+}
+
+void
+fence_after_commit(void)
+{
+	if (committing_ordinal == 0)
+		return;
+	add_claim(&durable, committing_ordinal, XactLastCommitEnd);
+	if (sendable.newest.ordinal < committing_ordinal)
+	{
+		XLogFlush(XactLastCommitEnd);
+		add_claim(&sendable, committing_ordinal, XactLastCommitEnd);
+	}
+	committing_ordinal = 0;
+}
+
+/* Returns when to poll again: soon after a claim, ever more rarely while the standby stays away. */
+Instant
+fence_poll(void)
+{
+	advance(&sendable);
+	advance(&durable);
+	if (sendable.ordinal == sendable.newest.ordinal)
+		return NEVER;
+
+	Instant now = clock_now();
+
+	return now + Min((now - sendable.waiting_since) / 4 + 1, MILLISECONDS(100));
+}
+
+int64
+fence_sendable(void)
+{
+	return sendable.ordinal;
+}
+
+int64
+fence_durable(void)
+{
+	return durable.ordinal;
+}
+
+/* Flushes if need be; false while the synchronous standby lacks the batch. */
+bool
+fence_make_durable(int64 ordinal)
+{
+	if (ordinal > durable.ordinal)
+	{
+		XLogFlush(durable.newest.lsn);
+		advance(&durable);
+	}
+	return ordinal <= durable.ordinal;
+}
+
+/* The highest ordinal that a session which sees this batch may show. */
+int64
+fence_readable(const Batch *last)
+{
+	if (RecoveryInProgress() || last->last_ordinal == 0)
+		return last->last_ordinal;
+	XLogFlush(TransactionIdGetCommitLSN(last->xmin));
+
+	XLogRecPtr needed = GetFlushRecPtr(NULL);
+	Instant deadline = clock_now() + READER_PATIENCE;
+
+	registry_attach();
+	while (safe_lsn() < needed)
+	{
+		int64 published = registry_status().log.durable_ordinal;
+
+		if (published >= last->last_ordinal || clock_now() > deadline)
+			return Min(published, last->last_ordinal);
+		clock_sleep_until(clock_now() + MILLISECONDS(1));
+	}
+	return last->last_ordinal;
+}
+
+PG_FUNCTION_INFO_V1(saga_outbox_standby_is_missing);
+Datum
+saga_outbox_standby_is_missing(PG_FUNCTION_ARGS)
+{
+	SyncRepStandbyData *standbys;
+
+	PG_RETURN_BOOL(has_synchronous_standby() && !RecoveryInProgress() &&
+				   SyncRepGetCandidateStandbys(&standbys) < SyncRepConfig->num_sync);
+}

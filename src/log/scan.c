@@ -1,0 +1,178 @@
+/*
+ * Segments' position ranges overlap, so a scan merges their indexes.  Each segment remembers its
+ * next entry, and so those with nothing in the wanted range are searched only once.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/itup.h"
+#include "access/relscan.h"
+#include "access/stratnum.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "log/scan.h"
+#include "util/catalog.h"
+#include "util/table.h"
+
+/* Up to this far, stepping through entries beats another descent of the tree. */
+#define STEP_DISTANCE 64
+
+typedef struct SegmentScan
+{
+	IndexReader reader;
+	int64 from; /* "next" is the segment's first entry at or after this */
+	int64 next;
+	pg_uuid_t floor; /* the scan key points here */
+} SegmentScan;
+
+struct LogScan
+{
+	ScanKeyData key;
+	SegmentScan *current;
+	int count;
+	SegmentScan segments[SEGMENT_COUNT];
+};
+
+static void
+open_segment(IndexReader *reader, int segment, Snapshot snapshot, int key_count)
+{
+	index_reader_open(reader, catalog()->segments[segment], catalog()->segment_indexes[segment],
+					  snapshot, key_count);
+	reader->scan->xs_want_itup = true;
+}
+
+/* Reads the index alone, which also shows rows that are not committed yet. */
+static const pg_uuid_t *
+next_slot(IndexReader *reader, ScanDirection direction)
+{
+	bool null;
+
+	if (!index_getnext_tid(reader->scan, direction))
+		return NULL;
+	return DatumGetUUIDP(index_getattr(reader->scan->xs_itup, 1, reader->scan->xs_itupdesc, &null));
+}
+
+LogScan *
+log_scan_begin(Snapshot snapshot, int segment)
+{
+	LogScan *scan = palloc0(sizeof(LogScan));
+
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+	{
+		if (segment != ALL_SEGMENTS && segment != i)
+			continue;
+
+		SegmentScan *part = &scan->segments[scan->count++];
+
+		open_segment(&part->reader, i, snapshot, 1);
+		part->from = POSITION_END + 1;
+	}
+
+	Oid family = scan->segments[0].reader.index->rd_opfamily[0];
+	Oid at_least = get_opfamily_member(family, UUIDOID, UUIDOID, BTGreaterEqualStrategyNumber);
+
+	ScanKeyInit(&scan->key, 1, BTGreaterEqualStrategyNumber, get_opcode(at_least), 0);
+	return scan;
+}
+
+void
+log_scan_end(LogScan *scan)
+{
+	for (int i = 0; i < scan->count; i++)
+		index_reader_close(&scan->segments[i].reader);
+	pfree(scan);
+}
+
+static void
+seek_segment(LogScan *scan, SegmentScan *part, int64 position)
+{
+	if (position < part->from || position - part->next > STEP_DISTANCE)
+	{
+		part->floor = slot_floor(position);
+		scan->key.sk_argument = UUIDPGetDatum(&part->floor);
+		index_rescan(part->reader.scan, &scan->key, 1, NULL, 0);
+		part->next = -1;
+		part->from = position;
+	}
+	while (part->next < position)
+	{
+		const pg_uuid_t *slot = next_slot(&part->reader, ForwardScanDirection);
+
+		part->next = slot ? slot_position(slot) : POSITION_END;
+		part->from = position;
+	}
+}
+
+int64
+log_scan_seek(LogScan *scan, int64 position)
+{
+	CHECK_FOR_INTERRUPTS();
+	scan->current = &scan->segments[0];
+	for (int i = 0; i < scan->count; i++)
+	{
+		SegmentScan *part = &scan->segments[i];
+
+		if (position < part->from || position > part->next)
+			seek_segment(scan, part, position);
+		if (part->next < scan->current->next)
+			scan->current = part;
+	}
+	return scan->current->next;
+}
+
+HeapTuple
+log_scan_fetch(LogScan *scan)
+{
+	IndexReader *reader = &scan->current->reader;
+
+	if (!index_fetch_heap(reader->scan, reader->row))
+		return NULL;
+	return ExecFetchSlotHeapTuple(reader->row, false, NULL);
+}
+
+void
+log_scan_deform(LogScan *scan, HeapTuple tuple, Row *row)
+{
+	heap_deform_tuple(tuple, RelationGetDescr(scan->current->reader.table), row->values,
+					  row->nulls);
+}
+
+void
+log_visit(Snapshot snapshot, int segment, const Spans *positions, RowVisitor visit, void *arg)
+{
+	LogScan *scan = log_scan_begin(snapshot, segment);
+	bool more = true;
+
+	for (int i = 0; more && i < positions->count; i++)
+	{
+		Span span = positions->items[i];
+
+		for (int64 at = span.lo; more && (at = log_scan_seek(scan, at)) < span.hi; at++)
+		{
+			HeapTuple tuple = log_scan_fetch(scan);
+
+			more = !tuple || visit(scan, at, tuple, arg);
+		}
+	}
+	log_scan_end(scan);
+}
+
+bool
+log_segment_edge(int segment, bool highest, pg_uuid_t *slot)
+{
+	IndexReader reader;
+
+	open_segment(&reader, segment, GetActiveSnapshot(), 0);
+	index_rescan(reader.scan, NULL, 0, NULL, 0);
+
+	const pg_uuid_t *edge =
+		next_slot(&reader, highest ? BackwardScanDirection : ForwardScanDirection);
+
+	if (edge)
+		*slot = *edge;
+	index_reader_close(&reader);
+	return edge != NULL;
+}

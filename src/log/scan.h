@@ -1,0 +1,35 @@
+/* Reads the log by position, across all of its segments. */
+#ifndef LOG_SCAN_H
+#define LOG_SCAN_H
+
+#include "access/htup.h"
+#include "utils/snapshot.h"
+
+#include "log/row.h"
+#include "log/slot.h"
+#include "util/spans.h"
+
+#define ALL_SEGMENTS (-1)
+
+typedef struct LogScan LogScan;
+
+/* The snapshot must be an MVCC one.  Segments stay locked against truncation until the end. */
+extern LogScan *log_scan_begin(Snapshot snapshot, int segment);
+extern void log_scan_end(LogScan *scan);
+
+/* Moves to the first row at or after a position, visible or not; POSITION_END if there is none. */
+extern int64 log_scan_seek(LogScan *scan, int64 position);
+
+/* The row that was sought, if it is visible.  It lasts until the scan moves. */
+extern HeapTuple log_scan_fetch(LogScan *scan);
+extern void log_scan_deform(LogScan *scan, HeapTuple tuple, Row *row);
+
+/* Calls back for each visible row at the given positions, until the callback returns false. */
+typedef bool (*RowVisitor)(LogScan *scan, int64 position, HeapTuple tuple, void *arg);
+extern void log_visit(Snapshot snapshot, int segment, const Spans *positions, RowVisitor visit,
+					  void *arg);
+
+/* The lowest or highest slot in a segment, whether or not its row is visible. */
+extern bool log_segment_edge(int segment, bool highest, pg_uuid_t *slot);
+
+#endif

@@ -1,0 +1,109 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "log/fence.h"
+#include "log/gaps.h"
+#include "log/sequencer.h"
+
+/* Keeps a pass near a millisecond. */
+#define ROWS_PER_PASS 8192
+
+typedef struct PassScan
+{
+	LogScan *scan;
+	TransactionId last_xmin;
+	XLogRecPtr commit_lsn; /* the latest of the visible rows' asynchronous commits */
+} PassScan;
+
+static Gaps gaps;
+static Batch last_batch;
+
+/* Transaction ids are never stored, so any transaction now running may own an old gap. */
+void
+sequencer_start(Snapshot snapshot)
+{
+	last_batch = batches_last(snapshot);
+
+	Spans unsequenced = batches_positions_after(snapshot, last_batch.last_ordinal);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	gaps_init(&gaps, &unsequenced, ReadNextTransactionId());
+	MemoryContextSwitchTo(caller);
+	fence_start(last_batch.last_ordinal);
+}
+
+static int64
+seek(void *arg, int64 from, int64 end, bool *visible)
+{
+	PassScan *pass = arg;
+	int64 position = log_scan_seek(pass->scan, from);
+	HeapTuple tuple = position < end ? log_scan_fetch(pass->scan) : NULL;
+
+	*visible = tuple != NULL;
+	if (tuple && HeapTupleHeaderGetXmin(tuple->t_data) != pass->last_xmin)
+	{
+		pass->last_xmin = HeapTupleHeaderGetXmin(tuple->t_data);
+
+		XLogRecPtr commit_lsn = TransactionIdGetCommitLSN(pass->last_xmin);
+
+		pass->commit_lsn = Max(pass->commit_lsn, commit_lsn);
+	}
+	return position;
+}
+
+static TransactionId
+next_xid(void *arg)
+{
+	return ReadNextTransactionId();
+}
+
+/*
+ * Appends at most one batch; false if there is more to do at once.  The calling transaction must
+ * not have appended to the log, since the fence cannot know where its commit will be.
+ */
+bool
+sequencer_pass(Snapshot snapshot)
+{
+	PassScan pass = {log_scan_begin(snapshot, ALL_SEGMENTS)};
+	size_t size = snapshot->xcnt * sizeof(TransactionId);
+	GapView view = {.running = memcpy(palloc(size), snapshot->xip, size),
+					.running_count = (int) snapshot->xcnt,
+					.xmax = snapshot->xmax,
+					.seek = seek,
+					.next_xid = next_xid,
+					.arg = &pass,
+					.end = POSITION_END};
+	Spans found;
+
+	spans_init(&found);
+
+	bool finished = gaps_pass(&gaps, &view, ROWS_PER_PASS, &found);
+
+	log_scan_end(pass.scan);
+	if (found.count > 0)
+	{
+		last_batch.last_ordinal += spans_size(&found);
+		last_batch.lowest_open = gaps_lowest_open(&gaps);
+		last_batch.highest = Max(last_batch.highest, found.items[found.count - 1].hi - 1);
+		last_batch.sequenced_at = GetCurrentTimestamp();
+		batches_append(&last_batch, &found);
+		fence_add_batch(last_batch.last_ordinal, pass.commit_lsn);
+	}
+	return finished;
+}
+
+const Batch *
+sequencer_last_batch(void)
+{
+	return &last_batch;
+}
+
+bool
+sequencer_has_gaps(void)
+{
+	return gaps.open.count > 0;
+}

@@ -1,0 +1,113 @@
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+#include "fmgr.h"
+#include "port/pg_bswap.h"
+#include "utils/builtins.h"
+
+#include "log/slot.h"
+
+#define UNIX_EPOCH ((TimestampTz) (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
+#define RANDOM_BITS 26
+#define LOW_POSITION_BITS 36
+#define LOW_POSITION_MASK ((UINT64CONST(1) << LOW_POSITION_BITS) - 1)
+
+typedef struct Halves
+{
+	uint64 high;
+	uint64 low;
+} Halves;
+
+static inline Halves
+split(const pg_uuid_t *uuid)
+{
+	Halves stored;
+
+	memcpy(&stored, uuid->data, UUID_LEN);
+	return (Halves){pg_ntoh64(stored.high), pg_ntoh64(stored.low)};
+}
+
+static pg_uuid_t
+build(uint64 milliseconds, uint64 position, uint64 random)
+{
+	Halves stored = {
+		pg_hton64(milliseconds << 16 | 0x7000 | position >> LOW_POSITION_BITS),
+		pg_hton64(UINT64CONST(1) << 63 | (position & LOW_POSITION_MASK) << RANDOM_BITS | random)};
+	pg_uuid_t slot;
+
+	memcpy(slot.data, &stored, UUID_LEN);
+	return slot;
+}
+
+pg_uuid_t
+slot_make(int64 position, TimestampTz time)
+{
+	return build((time - UNIX_EPOCH) / 1000, position,
+				 pg_prng_uint64(&pg_global_prng_state) >> (64 - RANDOM_BITS));
+}
+
+/* Sorts before every slot of this position and after those of lower ones. */
+pg_uuid_t
+slot_floor(int64 position)
+{
+	return build(0, position, 0);
+}
+
+int64
+slot_position(const pg_uuid_t *slot)
+{
+	Halves bits = split(slot);
+
+	return (int64) ((bits.high & 0xFFF) << LOW_POSITION_BITS |
+					(bits.low >> RANDOM_BITS & LOW_POSITION_MASK));
+}
+
+TimestampTz
+slot_time(const pg_uuid_t *slot)
+{
+	return (int64) (split(slot).high >> 16) * 1000 + UNIX_EPOCH;
+}
+
+/* uuid_out() allocates, which drivers cannot afford for every request. */
+void
+uuid_to_text(const pg_uuid_t *uuid, char text[UUID_TEXT_SIZE])
+{
+	static const int group_sizes[] = {4, 2, 2, 2, 6};
+	const char *bytes = (const char *) uuid->data;
+
+	for (size_t i = 0; i < lengthof(group_sizes); i++)
+	{
+		text += hex_encode(bytes, group_sizes[i], text);
+		bytes += group_sizes[i];
+		*text++ = i + 1 < lengthof(group_sizes) ? '-' : '\0';
+	}
+}
+
+/* Orders by position, yet calls the same values equal as uuid does, so "id = ..." can use it. */
+static inline int
+compare_slots(FunctionCallInfo fcinfo)
+{
+	Halves a = split(PG_GETARG_UUID_P(0));
+	Halves b = split(PG_GETARG_UUID_P(1));
+
+	if ((uint16) a.high != (uint16) b.high)
+		return (uint16) a.high < (uint16) b.high ? -1 : 1;
+	if (a.low != b.low)
+		return a.low < b.low ? -1 : 1;
+	return (a.high > b.high) - (a.high < b.high);
+}
+
+#define SLOT_FUNCTION(name, result)                                                                \
+	PG_FUNCTION_INFO_V1(saga_outbox_slot_##name);                                                  \
+	Datum saga_outbox_slot_##name(PG_FUNCTION_ARGS)                                                \
+	{                                                                                              \
+		return result;                                                                             \
+	}                                                                                              \
+	extern int no_such_variable
+
+SLOT_FUNCTION(cmp, Int32GetDatum(compare_slots(fcinfo)));
+SLOT_FUNCTION(lt, BoolGetDatum(compare_slots(fcinfo) < 0));
+SLOT_FUNCTION(le, BoolGetDatum(compare_slots(fcinfo) <= 0));
+SLOT_FUNCTION(ge, BoolGetDatum(compare_slots(fcinfo) >= 0));
+SLOT_FUNCTION(gt, BoolGetDatum(compare_slots(fcinfo) > 0));
+SLOT_FUNCTION(position, Int64GetDatum(slot_position(PG_GETARG_UUID_P(0))));

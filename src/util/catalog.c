@@ -1,0 +1,135 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
+#include "commands/extension.h"
+#include "storage/lmgr.h"
+#include "utils/catcache.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "util/catalog.h"
+
+static Catalog cached;
+static bool cache_valid;
+
+/* The objects come and go together, so watching one of them is enough. */
+static void
+invalidate(Datum arg, Oid relation)
+{
+	if (relation == InvalidOid || relation == cached.position_sequence)
+		cache_valid = false;
+}
+
+static Oid
+find_relation(const char *name)
+{
+	Oid relation = get_relname_relid(name, cached.schema);
+
+	if (!OidIsValid(relation))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation \"saga_outbox.%s\" does not exist", name));
+	return relation;
+}
+
+static void
+find_relations(void)
+{
+	static bool watching;
+
+	if (!watching)
+		CacheRegisterRelcacheCallback(invalidate, 0);
+	watching = true;
+
+	cached.schema = get_namespace_oid("saga_outbox", false);
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+	{
+		cached.segments[i] = find_relation(psprintf("log_%d", i));
+		cached.segment_indexes[i] = find_relation(psprintf("log_%d_slot", i));
+	}
+	cached.batches = find_relation("batches");
+	cached.retained = find_relation("retained");
+	cached.scheduled = find_relation("scheduled");
+	cached.dedupe_keys = find_relation("dedupe_keys");
+	cached.requests = find_relation("requests");
+	cached.holds = find_relation("holds");
+	cached.sink_definitions = find_relation("sink_definitions");
+	cached.subscriptions = find_relation("subscriptions");
+	cached.progress = find_relation("progress");
+	cached.parked = find_relation("parked");
+	cached.position_sequence = find_relation("positions");
+	cached.batches_index = find_relation("batches_pkey");
+	cached.parked_key_index = find_relation("parked_key");
+	cache_valid = true;
+}
+
+const Catalog *
+catalog(void)
+{
+	if (!cache_valid)
+	{
+		cached.extension = get_extension_oid("saga_outbox", false);
+		find_relations();
+	}
+	return &cached;
+}
+
+static bool
+try_lock_tables(const Oid *tables, int count)
+{
+	for (int i = 0; i < count; i++)
+		if (!ConditionalLockRelationOid(tables[i], RowExclusiveLock))
+			return false;
+	return true;
+}
+
+/*
+ * Takes up front, without waiting, the locks that a worker's transaction could otherwise wait for,
+ * so that it is never stuck behind or deadlocked with DROP EXTENSION, VACUUM FULL or REINDEX.
+ */
+CatalogAccess
+catalog_try_lock(void)
+{
+	Oid extension = cache_valid ? cached.extension : get_extension_oid("saga_outbox", true);
+
+	if (!OidIsValid(extension))
+		return CATALOG_ABSENT;
+	if (!ConditionalLockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock))
+		return CATALOG_BUSY;
+	if (!cache_valid && get_extension_oid("saga_outbox", true) != extension)
+		return CATALOG_BUSY; /* dropped just now; the next try will tell */
+
+	const Catalog *found = catalog();
+	Oid tables[] = {found->batches,  found->retained, found->scheduled,        found->dedupe_keys,
+					found->requests, found->holds,    found->sink_definitions, found->subscriptions,
+					found->progress, found->parked};
+
+	return try_lock_tables(found->segments, SEGMENT_COUNT) &&
+				   try_lock_tables(tables, lengthof(tables))
+			   ? CATALOG_LOCKED_BY_US
+			   : CATALOG_BUSY;
+}
+
+Oid
+catalog_function(const char *name)
+{
+	Oid schema = catalog()->schema;
+	CatCList *candidates = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	Oid function = InvalidOid;
+
+	for (int i = 0; i < candidates->n_members; i++)
+	{
+		Form_pg_proc candidate = (Form_pg_proc) GETSTRUCT(&candidates->members[i]->tuple);
+
+		if (candidate->pronamespace == schema)
+			function = candidate->oid;
+	}
+	ReleaseSysCacheList(candidates);
+	if (!OidIsValid(function))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("function saga_outbox.%s does not exist", name));
+	return function;
+}

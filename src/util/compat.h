@@ -1,0 +1,30 @@
+/* Every difference between PostgreSQL 15, 16, 17 and 18 that matters here. */
+#ifndef UTIL_COMPAT_H
+#define UTIL_COMPAT_H
+
+#include "access/genam.h"
+#include "storage/latch.h"
+#include "utils/rangetypes.h"
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define compat_make_range(type, lower, upper) make_range(type, lower, upper, false, NULL)
+#else
+#define compat_make_range(type, lower, upper) make_range(type, lower, upper, false)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_create_wait_set(events) CreateWaitEventSet(NULL, events)
+#else
+#define compat_create_wait_set(events) CreateWaitEventSet(TopMemoryContext, events)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define compat_index_beginscan(table, index, snapshot, keys)                                       \
+	index_beginscan(table, index, snapshot, NULL, keys, 0)
+#else
+#define compat_index_beginscan(table, index, snapshot, keys)                                       \
+	index_beginscan(table, index, snapshot, keys, 0)
+#endif
+
+#endif

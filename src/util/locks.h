@@ -1,0 +1,27 @@
+/*
+ * Heavyweight locks of our own, held to the end of the transaction.  They show in pg_locks as
+ * advisory locks whose objsubid no pg_advisory_lock() call can produce.
+ */
+#ifndef UTIL_LOCKS_H
+#define UTIL_LOCKS_H
+
+#include "miscadmin.h"
+#include "storage/lock.h"
+
+typedef enum LockSpace
+{
+	LOCK_SPACE_KEY = 0x5B01,
+	LOCK_SPACE_ANY_SINK,
+	LOCK_SPACE_SINK,
+} LockSpace;
+
+static inline bool
+lock_acquire(LockSpace space, uint64 id, LOCKMODE mode, bool wait)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, (uint32) (id >> 32), (uint32) id, space);
+	return LockAcquire(&tag, mode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+#endif

@@ -1,0 +1,213 @@
+/* Errors name the option but quote no text or object value, which may be a secret. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "util/duration.h"
+#include "util/options.h"
+#include "util/text.h"
+
+#define MAX_OPTIONS_SIZE ((size_t) 256 * 1024)
+#define MAX_TEXT_SIZE 8192
+
+#define refuse(option, ...)                                                                        \
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),                                       \
+			errmsg("invalid value for option \"%s\"", (option)->name), errdetail(__VA_ARGS__))
+
+/* The same options, nulls included, under the one spelling of each name. */
+Jsonb *
+options_normalize(Jsonb *options)
+{
+	if (!JB_ROOT_IS_OBJECT(options))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("options must be a JSON object"));
+	if (VARSIZE(options) > MAX_OPTIONS_SIZE)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("options are larger than %zu bytes", MAX_OPTIONS_SIZE));
+
+	JsonbIterator *iterator = JsonbIteratorInit(&options->root);
+	JsonbParseState *state = NULL;
+	JsonbValue *built = NULL;
+	JsonbIteratorToken token;
+	JsonbValue value;
+
+	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+		{
+			value.val.string.val = text_keyword(text_from_scalar(&value));
+			value.val.string.len = (int) strlen(value.val.string.val);
+		}
+		built = pushJsonbValue(&state, token, token < WJB_BEGIN_ARRAY ? &value : NULL);
+	}
+
+	Jsonb *normalized = JsonbValueToJsonb(built);
+
+	if (JB_ROOT_COUNT(normalized) != JB_ROOT_COUNT(options))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("an option is given twice, in different spellings"));
+	return normalized;
+}
+
+/* The index of the word among the choices, whatever its case and the space around it. */
+int
+options_choose(const char *what, const char *word, const char *const *choices)
+{
+	char *keyword = text_keyword(word);
+	StringInfoData listed;
+
+	initStringInfo(&listed);
+	for (int i = 0; choices[i]; i++)
+	{
+		if (strcmp(keyword, choices[i]) == 0)
+			return i;
+		appendStringInfo(&listed, "%s\"%s\"", i > 0 ? ", " : "", choices[i]);
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown %s \"%s\"", what, word), errhint("Use one of %s.", listed.data));
+}
+
+static double
+read_number(const Option *option, const char *string)
+{
+	char *end;
+	double number = strtod(string, &end);
+	bool whole = option->type == OPTION_INTEGER;
+
+	if (end == string || *end || !(number >= option->min && number <= option->max) ||
+		(whole && number != floor(number)))
+		refuse(option, "It must be a %snumber from %.10g to %.10g.", whole ? "whole " : "",
+			   option->min, option->max);
+	return number;
+}
+
+static Duration
+read_duration(const Option *option, const char *string)
+{
+	Duration duration = 0;
+	const char *problem = duration_parse(string, &duration);
+
+	if (problem)
+		refuse(option, "%s", problem);
+	if (duration < MILLISECONDS(1) || duration > 366 * USECS_PER_DAY)
+		refuse(option, "It must be between 1 ms and 1 year.");
+	return duration;
+}
+
+static void
+store_scalar(const Option *option, const char *untrimmed, void *field)
+{
+	if (!untrimmed)
+		refuse(option, "It must be a single value, not an array or an object.");
+
+	char *string = text_trim(untrimmed);
+
+	switch (option->type)
+	{
+		case OPTION_INTEGER:
+			*(int *) field = (int) read_number(option, string);
+			break;
+		case OPTION_NUMBER:
+			*(double *) field = read_number(option, string);
+			break;
+		case OPTION_BOOLEAN:
+			if (!parse_bool(string, field))
+				refuse(option, "It must be true or false.");
+			break;
+		case OPTION_DURATION:
+			*(Duration *) field = read_duration(option, string);
+			break;
+		case OPTION_CHOICE:
+			*(int *) field = options_choose(option->name, string, option->choices);
+			break;
+		default:
+			if (!*string)
+				refuse(option, "It cannot be empty.");
+			text_check_label(psprintf("option \"%s\"", option->name), string, strlen(string),
+							 MAX_TEXT_SIZE);
+			*(char **) field = string;
+	}
+}
+
+static JsonbValue *
+find_value(Jsonb *options, const Option *option)
+{
+	JsonbValue *value = getKeyJsonValueFromContainer(&options->root, option->name,
+													 (int) strlen(option->name), NULL);
+
+	return value && value->type != jbvNull ? value : NULL;
+}
+
+static void
+read_option(Jsonb *options, const Option *option, void *target)
+{
+	JsonbValue *value = find_value(options, option);
+	void *field = (char *) target + option->offset;
+
+	if (!value)
+	{
+		if (option->required)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("option \"%s\" is required", option->name));
+		if (option->fallback)
+			store_scalar(option, option->fallback, field);
+	}
+	else if (option->type != OPTION_OBJECT)
+		store_scalar(option, text_from_scalar(value), field);
+	else if (value->type == jbvBinary && JsonContainerIsObject(value->val.binary.data))
+		*(Jsonb **) field = JsonbValueToJsonb(value);
+	else
+		refuse(option, "It must be a JSON object.");
+}
+
+static void
+check_names(Jsonb *options, List *known)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(&options->root);
+	JsonbIteratorToken token;
+	JsonbValue value;
+
+	while ((token = JsonbIteratorNext(&iterator, &value, true)) != WJB_DONE)
+	{
+		if (token != WJB_KEY)
+			continue;
+
+		char *name = text_from_scalar(&value);
+		const char *nearest = text_nearest(name, known);
+
+		if (strcmp(name, nearest) != 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unknown option \"%s\"", name),
+					errhint("The nearest valid option is \"%s\".", nearest));
+	}
+}
+
+/* Takes normalized options.  Text and objects are allocated in the current memory context. */
+void
+options_read(Jsonb *options, const OptionGroup *groups, int group_count)
+{
+	List *known = NIL;
+
+	for (int i = 0; i < group_count; i++)
+		for (const Option *option = groups[i].options; option->name; option++)
+			known = lappend(known, unconstify(char *, option->name));
+	check_names(options, known);
+
+	for (int i = 0; i < group_count; i++)
+		for (const Option *option = groups[i].options; option->name; option++)
+			read_option(options, option, groups[i].target);
+}
+
+/* Judges the role that called us, not the owner of the definer function in between. */
+void
+options_check_privileges(Jsonb *options, const Option *table)
+{
+	for (const Option *option = table; option->name; option++)
+		if (option->superuser_only && find_value(options, option) &&
+			!superuser_arg(GetOuterUserId()))
+			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("only a superuser can set option \"%s\"", option->name));
+}

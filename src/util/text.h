@@ -1,0 +1,29 @@
+/* Small helpers for text that users typed and for text that leaves the database. */
+#ifndef UTIL_TEXT_H
+#define UTIL_TEXT_H
+
+#include "mb/pg_wchar.h"
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+extern char *text_trim(const char *string);
+extern char *text_keyword(const char *string);
+extern void text_check_label(const char *what, const char *bytes, size_t size, size_t max_size);
+extern const char *text_nearest(const char *word, List *candidates);
+extern char *text_from_scalar(const JsonbValue *value);
+extern bool jsonb_next_pair(JsonbIterator **iterator, char **key, JsonbValue *value);
+
+/* The string itself in a UTF8 database.  Other encodings need a transaction. */
+static inline char *
+text_to_utf8(const char *string)
+{
+	return pg_server_to_any(string, (int) strlen(string), PG_UTF8);
+}
+
+static inline char *
+text_from_utf8(const char *string)
+{
+	return pg_any_to_server(string, (int) strlen(string), PG_UTF8);
+}
+
+#endif

@@ -1,0 +1,195 @@
+/*
+ * One process per database, with one loop: run a round if one is wanted, hand ready messages to the
+ * drivers, wait.  It runs no user code and waits for no lock, socket or standby.  On any error it
+ * exits, and its successor goes on from the saved progress.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "delivery/delivery.h"
+#include "delivery/send.h"
+#include "log/fence.h"
+#include "shared/registry.h"
+#include "util/event_loop.h"
+#include "worker/guest.h"
+#include "worker/round.h"
+
+/* Time for answers to come in, so that a clean stop repeats nothing. */
+#define STOP_GRACE SECONDS(1)
+#define RESTART_AFTER_ERROR SECONDS(2)
+#define DATABASE_LOCK_POLL MILLISECONDS(500)
+
+/* When there are more databases than worker slots. */
+#define LONGEST_TURN SECONDS(2)
+#define IDLE_BEFORE_LEAVING MILLISECONDS(50)
+
+static NoteKind farewell = NOTE_FAILED;
+static Instant come_back_at;
+
+static Instant started_at;
+static Instant database_check_at;
+static Instant crowding_check_at;
+
+static bool stopping;
+static Instant stop_deadline = NEVER;
+
+static void
+on_terminate(SIGNAL_ARGS)
+{
+	/* Only a system catalog can have made us wait, and there is no telling for how long. */
+	if (MyProc && MyProc->waitLock)
+		die(postgres_signal_arg);
+	else
+		SignalHandlerForShutdownRequest(postgres_signal_arg);
+}
+
+static void
+release(int code, Datum arg)
+{
+	registry_release_database(farewell, farewell == NOTE_FAILED ? clock_now() + RESTART_AFTER_ERROR
+																: come_back_at);
+}
+
+static void
+leave(Instant until)
+{
+	farewell = NOTE_WANTED;
+	come_back_at = until;
+	proc_exit(0);
+}
+
+static void
+begin_stopping(Instant deadline)
+{
+	stopping = true;
+	stop_deadline = Min(stop_deadline, deadline);
+}
+
+static void
+run_round(void)
+{
+	switch (round_run(stopping))
+	{
+		case ROUND_DONE:
+			break;
+		case ROUND_RESTART:
+			begin_stopping(NEVER);
+			come_back_at = 0;
+			break;
+		case ROUND_ABANDON:
+			leave(clock_now());
+			break;
+		case ROUND_NO_EXTENSION:
+			leave(NEVER);
+			break;
+	}
+}
+
+/* Returns when to look again. */
+static Instant
+look_for_reasons_to_stop(Instant now)
+{
+	bool in_the_way = false;
+
+	if (now >= database_check_at)
+	{
+		in_the_way = guest_database_is_wanted(MyDatabaseId);
+		database_check_at = now + DATABASE_LOCK_POLL;
+	}
+	if (ShutdownRequestPending || in_the_way)
+	{
+		begin_stopping(now + STOP_GRACE);
+		come_back_at = 0;
+	}
+	if (stopping || !registry_is_crowded())
+		return database_check_at;
+
+	if (now >= crowding_check_at)
+	{
+		crowding_check_at = now + IDLE_BEFORE_LEAVING;
+		if (now >= started_at + LONGEST_TURN || round_next_work_at() > crowding_check_at)
+			begin_stopping(NEVER);
+	}
+	return Min(database_check_at, crowding_check_at);
+}
+
+static void
+finish_stopping(void)
+{
+	run_round();
+
+	Instant needed_at = round_next_work_at();
+
+	leave(Max(Min(come_back_at, needed_at), clock_now()));
+}
+
+static void
+take_one_turn(void)
+{
+	Instant now = clock_now();
+	Instant wake_at = look_for_reasons_to_stop(now);
+
+	if (stopping)
+	{
+		if (delivery_in_flight() == 0 || now >= stop_deadline)
+			finish_stopping();
+		loop_wait(Min(wake_at, stop_deadline));
+		return;
+	}
+
+	if (round_wanted_at() <= now)
+		run_round();
+
+	Instant fence_at = fence_poll();
+	Instant send_at = round_allows_sending() && !stopping ? send_ready() : NEVER;
+	Instant round_at = stopping ? now : round_wanted_at();
+
+	loop_wait(Min(Min(wake_at, fence_at), Min(send_at, round_at)));
+}
+
+PGDLLEXPORT void saga_outbox_dispatcher_main(Datum database);
+
+void
+saga_outbox_dispatcher_main(Datum database)
+{
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, on_terminate);
+	BackgroundWorkerUnblockSignals();
+
+	registry_attach();
+	if (!registry_claim_database(DatumGetObjectId(database)))
+		proc_exit(0);
+
+	/* Registered first, so it runs last: no successor starts until our transaction has ended. */
+	on_shmem_exit(release, 0);
+	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	guest_override_settings();
+	pgstat_report_appname("saga_outbox dispatcher");
+
+	MemoryContext turn = AllocSetContextCreate(TopMemoryContext, "turn", ALLOCSET_DEFAULT_SIZES);
+
+	come_back_at = NEVER;
+	started_at = clock_now();
+	crowding_check_at = started_at + IDLE_BEFORE_LEAVING;
+	for (;;)
+	{
+		MemoryContextSwitchTo(turn);
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+		take_one_turn();
+		MemoryContextReset(turn);
+	}
+}

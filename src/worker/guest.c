@@ -1,0 +1,90 @@
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_db_role_setting.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+
+#include "worker/guest.h"
+
+/* Workers inherit ALTER DATABASE SET and ALTER ROLE SET, which are meant for applications. */
+void
+guest_override_settings(void)
+{
+	static const char *const overrides[][2] = {
+		{"role", "none"},
+		{"search_path", "pg_catalog, pg_temp"},
+		{"default_transaction_isolation", "read committed"},
+		{"default_transaction_read_only", "off"},
+		{"statement_timeout", "0"},
+		{"lock_timeout", "0"},
+		{"transaction_timeout", "0"},
+		{"row_security", "off"},
+		{"client_min_messages", "error"},
+
+		/* The fence decides what must be on disk, and nothing may wait for a standby. */
+		{"synchronous_commit", "off"},
+
+		/* Our tables swing between empty and huge faster than their statistics follow. */
+		{"enable_seqscan", "off"},
+		{"enable_bitmapscan", "off"},
+		{"enable_sort", "off"},
+		{"enable_indexscan", "on"},
+		{"enable_tidscan", "on"},
+		{"plan_cache_mode", "force_generic_plan"},
+		{"jit", "off"},
+		{"max_parallel_workers_per_gather", "0"},
+	};
+
+	for (size_t i = 0; i < lengthof(overrides); i++)
+		if (GetConfigOption(overrides[i][0], true, false))
+			SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/*
+ * Whether someone is dropping, renaming, moving or copying the database.  They lock it and then
+ * give its sessions five seconds to leave.  Watching the lock needs no hook, and so no preloading.
+ */
+bool
+guest_database_is_wanted(Oid database)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, database, 0);
+	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	LockRelease(&tag, RowExclusiveLock, true);
+	return false;
+}
+
+/* Whether ALTER DATABASE SET has run since the first call.  Only a new connection applies it. */
+bool
+guest_settings_have_changed(void)
+{
+	static bool known;
+	static uint64 first_versions;
+	Relation settings = table_open(DbRoleSettingRelationId, AccessShareLock);
+	ScanKeyData key;
+	uint64 versions = 0;
+	HeapTuple row;
+
+	ScanKeyInit(&key, Anum_pg_db_role_setting_setdatabase, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(MyDatabaseId));
+
+	SysScanDesc scan =
+		systable_beginscan(settings, DbRoleSettingDatidRolidIndexId, true, NULL, 1, &key);
+
+	while ((row = systable_getnext(scan)))
+		versions += HeapTupleHeaderGetRawXmin(row->t_data);
+	systable_endscan(scan);
+	table_close(settings, AccessShareLock);
+	if (!known)
+		first_versions = versions;
+	known = true;
+	return versions != first_versions;
+}

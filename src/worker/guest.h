@@ -1,0 +1,9 @@
+/* How the workers keep out of the way of the database that they live in. */
+#ifndef WORKER_GUEST_H
+#define WORKER_GUEST_H
+
+extern void guest_override_settings(void);
+extern bool guest_database_is_wanted(Oid database);
+extern bool guest_settings_have_changed(void);
+
+#endif
