@@ -21,7 +21,7 @@
 LogFacts
 log_survey(void)
 {
-	LogFacts facts = {.known = true};
+	LogFacts facts = {catalog()->extension};
 
 	for (int i = 0; i < SEGMENT_COUNT; i++)
 	{
@@ -51,9 +51,10 @@ current_facts(void)
 
 	LogFacts published = registry_status().log;
 
-	if (published.known)
+	if (published.extension == catalog()->extension)
 		return published;
-	if (surveyed_in != GetCurrentStatementStartTimestamp())
+	if (surveyed.extension != catalog()->extension ||
+		surveyed_in != GetCurrentStatementStartTimestamp())
 	{
 		PushActiveSnapshot(GetTransactionSnapshot());
 		surveyed = log_survey();

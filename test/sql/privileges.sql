@@ -1,0 +1,41 @@
+\set VERBOSITY terse
+
+-- PUBLIC has nothing, whatever the default privileges say.
+DROP EXTENSION saga_outbox;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO PUBLIC;
+ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO PUBLIC;
+
+-- A schema that someone made beforehand is refused.
+CREATE SCHEMA saga_outbox;
+CREATE EXTENSION saga_outbox;
+DROP SCHEMA saga_outbox;
+
+CREATE SCHEMA "Odd schema";
+CREATE EXTENSION saga_outbox SCHEMA "Odd schema";
+CREATE ROLE regress_outbox_user;
+SELECT count(*) > 0 AS any_function, count(*) FILTER (WHERE has_function_privilege('regress_outbox_user', oid, 'EXECUTE')) AS callable,
+	count(*) FILTER (WHERE prosecdef AND proconfig[1] IS DISTINCT FROM 'search_path=pg_catalog, pg_temp') AS unsafe_definers
+FROM pg_proc WHERE pronamespace IN ('saga_outbox'::regnamespace, '"Odd schema"'::regnamespace);
+SELECT count(*) AS readable FROM pg_class
+WHERE relnamespace = 'saga_outbox'::regnamespace AND has_table_privilege('regress_outbox_user', oid, 'SELECT, INSERT, UPDATE, DELETE');
+
+-- EXECUTE on a function is all that it takes to use it.
+SET search_path = "Odd schema";
+GRANT EXECUTE ON FUNCTION outbox_enqueue, outbox_cancel, outbox_create_sink, outbox_wait, outbox_read TO regress_outbox_user;
+SET ROLE regress_outbox_user;
+SELECT outbox_create_sink('s', 'notify', '{"channel": "c"}');
+SELECT outbox_enqueue('t', '1', dedupe_key => 'k') IS NOT NULL AS enqueued,
+	outbox_cancel(outbox_enqueue('t', '2', deliver_at => now() + '1h')) AS cancelled;
+SELECT outbox_wait();
+SELECT payload FROM outbox_read();
+SELECT outbox_enqueue_bytes('t', 'x');
+SELECT * FROM saga_outbox.messages;
+SELECT outbox_create_sink('h', 'http', '{"url": "https://127.0.0.1", "ca_file": "PG_VERSION"}');
+RESET ROLE;
+RESET search_path;
+
+DROP EXTENSION saga_outbox;
+DROP OWNED BY regress_outbox_user;
+DROP ROLE regress_outbox_user;
+CREATE EXTENSION saga_outbox;

@@ -1,0 +1,87 @@
+# Nothing leaves before its commit is on disk and on the synchronous standby.
+
+use strict;
+use warnings;
+
+use Outbox::Test;
+
+# With these, nobody but the fence flushes an asynchronous commit during the test.
+my $node = Outbox::Node->launch(
+	streaming => 1,
+	conf => [ 'wal_writer_delay = 10s', 'bgwriter_lru_maxpages = 0', 'autovacuum = off' ]);
+my $receiver = Outbox::Receiver->new;
+$node->http_sink('t', $receiver);
+
+sub commit_unflushed
+{
+	my ($topic, $payload) = @_;
+	my $writer = $node->sql(q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
+	kill 'STOP', $writer;
+	$node->sql("SET synchronous_commit = off; SELECT outbox_enqueue('$topic', '$payload')");
+	return $writer;
+}
+
+# What is still in the WAL buffers is lost.
+sub lose_power
+{
+	my ($writer) = @_;
+	kill 'KILL', $writer;
+	$node->{crashed_on_purpose} = 1;
+	return $node->crash;
+}
+
+my $writer = commit_unflushed('t', 1);
+$receiver->await_count('t', 'accepted', 1);
+lose_power($writer);
+is($node->sql('SELECT payload FROM saga_outbox.messages'), '1', 'what was sent survives a crash');
+
+$node->drain('t');
+$writer = commit_unflushed('read', 2);
+my $cursor = $node->sql(q{SELECT cursor FROM outbox_read(NULL, '{read}')});
+$node->sql('SET synchronous_commit = off; SELECT outbox_hold()');
+my $batches = q{SELECT max(sequenced_at) FROM saga_outbox.batches};
+my $sequenced_at = $node->sql($batches);
+lose_power($writer);
+isnt($cursor, '', 'outbox_read shows an asynchronous commit');
+is($node->sql($batches), $sequenced_at, 'and the batch of its cursor survives a crash');
+$node->sql('SELECT outbox_activate()');
+
+$node->sink('n', 'notify', channel => 'c', topics => '{t}');
+$node->backup('base');
+my $standby = Outbox::Node->new('standby');
+$standby->init_from_backup($node, 'base', has_streaming => 1);
+$standby->start;
+$node->reconfigure('synchronous_standby_names', '*');
+$node->becomes('SELECT sync_state FROM pg_stat_replication', 'sync', 'the standby is synchronous');
+$node->enqueue('t', 3);
+$receiver->gets('t', '1 3', 'messages flow with a synchronous standby');
+$node->drain('n');
+
+$standby->stop;
+my $local = 'SET synchronous_commit = local;';
+my $listener = Outbox::Listener->new($node, 'c');
+$node->sql("$local SELECT outbox_enqueue('t', '4')");
+
+sub still_unsent
+{
+	my ($when) = @_;
+	is($node->sql(q{SELECT outbox_wait('t', '1s'), outbox_wait('n', '0.1s')}), 'f|f', "sinks wait $when");
+	is($receiver->accepted_set('t'), '1 3', "nothing unconfirmed is sent $when");
+	return is($node->sql(q{SELECT count(*) FROM outbox_read(NULL, '{t}') WHERE payload = '4'}),
+		0, "or read $when");
+}
+still_unsent('while the standby is away');
+is(scalar(my @early = $listener->take(0)), 0, 'or notified');
+$listener->quit;
+$node->health_reports('synchronous_standby', 'synchronous_standby_names', 'health says why');
+ok($node->restart, 'shutdown does not wait for the standby');
+still_unsent('after a restart');
+
+$standby->start;
+$receiver->gets('t', '1 3 4', 'it is sent once the standby has it');
+$node->drain('n');
+$node->becomes(q{SELECT count(*) FROM outbox_read(NULL, '{t}')}, 3, 'and can be read');
+
+$standby->stop;
+$node->finish;
+done_testing();

@@ -1,0 +1,49 @@
+#include "postgres.h"
+
+#include "common/pg_prng.h"
+
+#include "unit.h"
+
+static int count;
+static int failures;
+static pg_prng_state generator;
+
+void
+check(bool passed, const char *name)
+{
+	printf("%s %d - %s\n", passed ? "ok" : "not ok", ++count, name);
+	failures += !passed;
+}
+
+void
+check_property(bool (*holds)(void), int runs, const char *name)
+{
+	int seed = 1;
+
+	for (; seed <= runs; seed++)
+	{
+		pg_prng_seed(&generator, seed);
+		if (!holds())
+			break;
+	}
+	check(seed > runs, name);
+	if (seed <= runs)
+		printf("# fails with seed %d\n", seed);
+}
+
+int
+random_below(int bound)
+{
+	return (int) pg_prng_uint64_range(&generator, 0, bound - 1);
+}
+
+int
+main(void)
+{
+	test_spans();
+	test_glob();
+	test_gaps();
+	test_breaker();
+	printf("1..%d\n", count);
+	return failures > 0;
+}

@@ -1,0 +1,16 @@
+/* Tests of the code that needs no server.  The program prints TAP. */
+#ifndef UNIT_H
+#define UNIT_H
+
+extern void check(bool passed, const char *name);
+
+/* Runs a property with seeds 1 to "runs", and names the first that fails. */
+extern void check_property(bool (*holds)(void), int runs, const char *name);
+extern int random_below(int bound);
+
+extern void test_breaker(void);
+extern void test_gaps(void);
+extern void test_glob(void);
+extern void test_spans(void);
+
+#endif
