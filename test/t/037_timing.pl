@@ -29,7 +29,7 @@ is($node->outbox_wait('t'), 't', 'outbox_wait ignores what is not due');
 $node->sql("BEGIN; SELECT outbox_cancel('$distant'); ROLLBACK");
 is($node->sql("SELECT outbox_cancel('$distant')"), 't', 'a delayed message can be withdrawn');
 is($node->sql("SELECT outbox_cancel('$distant')"), 'f', 'once');
-is($node->sql('SELECT count(*) FROM saga_outbox.scheduled'), 0, 'it is gone');
+$node->delivery_shows($distant, 'status', 'discarded', 'it stays visible');
 
 $node->sql(
 	q{BEGIN; SELECT outbox_cancel(outbox_enqueue('t', '-2', deliver_at => now() + '1s')); COMMIT;

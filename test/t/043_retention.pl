@@ -18,14 +18,14 @@ $node->enqueue_range('t', 2, 300, q{'k'});
 $node->enqueue('later', 1, deliver_at => \q{now() + '1h'});
 $node->drain('healthy');
 my $cursor = $node->sql('SELECT cursor FROM outbox_read(max_messages => 1)');
-my $retained = q{SELECT count(*) FROM saga_outbox.messages WHERE topic = 't'};
+my $retained = q{SELECT count(*) FROM saga_outbox.log WHERE topic = 't'};
 is($node->sql($retained), 300, 'delivered messages are retained');
 
 my $reader = $node->session;
 $reader->query_safe("BEGIN; $retained");
 $node->reconfigure('saga_outbox.retention', '1s');
 $node->becomes(
-	q{SELECT min(enqueued_at) < now() - interval '3s' FROM saga_outbox.messages},
+	q{SELECT min(enqueued_at) < now() - interval '3s' FROM saga_outbox.log},
 	't',
 	'retention is overdue while a reader has the log locked');
 $node->enqueue('t', 301, key => 'k');
@@ -53,7 +53,7 @@ my $slow = $node->session;
 $slow->query_safe(q{BEGIN; SELECT outbox_enqueue('t', '303')});
 $node->enqueue('t', 304);
 $node->becomes(
-	q{SELECT coalesce(min(enqueued_at) < now() - interval '3s', true) FROM saga_outbox.messages},
+	q{SELECT coalesce(min(enqueued_at) < now() - interval '3s', true) FROM saga_outbox.log},
 	't', 'a transaction stays open for longer than the retention');
 $slow->query_safe('COMMIT');
 $slow->quit;

@@ -84,7 +84,7 @@ for my $sink (qw(patient impatient))
 {
 	my $rank = 0;
 	my @rows = map { join "\t", $sink, ++$rank, @$_ } @{ $receiver->command('accepted', "/$sink") };
-	$node->sql(join "\n", 'COPY received FROM STDIN;', @rows, '\.');
+	$node->sql(join "\n", 'COPY received FROM STDIN;', @rows, "\\.\n");
 }
 $node->sql('ANALYZE business, received');
 

@@ -8,7 +8,7 @@ use parent 'PostgreSQL::Test::Cluster';
 
 use JSON::PP;
 use Outbox::Wait;
-use PostgreSQL::Test::Utils;
+use PostgreSQL::Test::Utils qw(slurp_file);
 use Test::More;
 
 my $json = JSON::PP->new->allow_nonref->canonical;
