@@ -41,7 +41,7 @@ END $$;
 
 -- NULL if the database is not held.  Sinks from elsewhere tell of a restore with triggers disabled.
 CREATE FUNCTION saga_outbox.hold_reason() RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	RETURN (
 		SELECT CASE

@@ -65,7 +65,7 @@ WHERE p.status = 'dead';
 -- What is waiting for a sink among some positions, in the log and parked.  Counting stops at at_most.
 CREATE FUNCTION saga_outbox.backlog(
 	sink integer, among int8multirange, at_most bigint, OUT messages bigint, OUT oldest timestamptz)
-LANGUAGE plpgsql STABLE SET jit = off AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 BEGIN
 	SELECT sum(part.messages), min(part.oldest) INTO messages, oldest
 	FROM (
@@ -83,7 +83,12 @@ END $$;
 
 CREATE VIEW saga_outbox.sinks AS
 SELECT s.name, s.kind,
-	CASE WHEN (SELECT saga_outbox.hold_reason()) IS NOT NULL THEN 'held' WHEN s.paused THEN 'paused' ELSE g.state END AS state,
+	CASE
+		WHEN (SELECT saga_outbox.hold_reason()) IS NOT NULL THEN 'held'
+		WHEN s.paused THEN 'paused'
+		WHEN g.state = 'throttled' AND g.retry_at < clock_timestamp() THEN 'active'
+		ELSE g.state
+	END AS state,
 	(b.backlog).messages AS pending, (b.backlog).oldest AS oldest_pending_at,
 	g.delivered + s.reconciled AS delivered,
 	(SELECT count(*) FROM saga_outbox.parked p WHERE p.sink_id = s.id AND p.status = 'dead') AS dead,

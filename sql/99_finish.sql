@@ -26,20 +26,10 @@ BEGIN
 
 	-- ALTER DEFAULT PRIVILEGES may have granted some of them as they were made.
 	FOR member IN
-		SELECT o.kind, o.name, a.grantee
-		FROM pg_depend d
-			JOIN pg_extension e ON d.refclassid = 'pg_extension'::regclass AND d.refobjid = e.oid
-			JOIN (
-				SELECT tableoid, oid, 'FUNCTION', oid::regprocedure::text, coalesce(proacl, acldefault('f', proowner)), proowner FROM pg_proc
-				UNION ALL
-				SELECT tableoid, oid, 'TABLE', oid::regclass::text, relacl, relowner FROM pg_class
-				UNION ALL
-				SELECT tableoid, oid, 'SCHEMA', oid::regnamespace::text, nspacl, nspowner FROM pg_namespace
-			) o (catalog, oid, kind, name, acl, owner) ON (o.catalog, o.oid) = (d.classid, d.objid),
-			LATERAL (SELECT DISTINCT grantee FROM aclexplode(o.acl) WHERE grantee <> o.owner) a
-		WHERE e.extname = 'saga_outbox' AND d.deptype = 'e'
+		SELECT DISTINCT m.kind, m.identity, a.grantee
+		FROM saga_outbox.members m, aclexplode(m.acl) a WHERE a.grantee <> m.owner
 	LOOP
-		EXECUTE format('REVOKE ALL ON %s %s FROM %s', member.kind, member.name,
+		EXECUTE format('REVOKE ALL ON %s %s FROM %s', member.kind, member.identity,
 			CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);
 	END LOOP;
 END $$;

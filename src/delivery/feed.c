@@ -46,8 +46,12 @@ feed_is_wanted(const Sink *sink)
 	if (is_evicting(sink, sink->reader.ordinal + 1))
 		return true;
 
+	if (sink->reader.stopped_by != NEVER &&
+		(sink_is_stopped(sink) || !window_is_empty(&sink->window)))
+		return false;
+
 	/* An ordered driver's cursors would pass over what is parked. */
-	if (sink->reader.stopped_by != NEVER || (sink_is_ordered(sink) && sink->parking.any_rows))
+	if (sink_is_ordered(sink) && sink->parking.any_rows)
 		return false;
 	return sink_has_room(sink, sink->window.log_count, 0.5);
 }
@@ -78,11 +82,13 @@ stop_reading(SinkGroup *group, Sink *sink, int64 ordinal)
 	group->reading--;
 }
 
-/* A sink that is down leaves its backlog in the log; it parks only a little, to see past it. */
+/* A sink that is down leaves its backlog in the log, and parks only to find something to probe
+ * with. */
 static bool
 may_park(Sink *sink)
 {
-	return sink->breaker.state == BREAKER_CLOSED || sink->reader.parking_allowance-- > 0;
+	return sink->breaker.state == BREAKER_CLOSED || window_is_empty(&sink->window) ||
+		   sink->reader.parking_allowance-- > 0;
 }
 
 static void
@@ -157,8 +163,7 @@ read_for_group(Sink **sinks, int count)
 	for (int i = 0; i < count; i++)
 	{
 		sinks[i]->reader.in_group = true;
-		if (is_evicting(sinks[i], start + 1))
-			sinks[i]->reader.stopped_by = NEVER;
+		sinks[i]->reader.stopped_by = NEVER;
 	}
 	batches_visit(GetActiveSnapshot(), start, Min(start + ROWS_PER_GROUP, fence_sendable()),
 				  visit_row, &group);

@@ -1,7 +1,5 @@
 #include "postgres.h"
 
-#include "utils/snapmgr.h"
-
 #include "delivery/retention.h"
 #include "delivery/sink.h"
 #include "log/ring.h"
@@ -19,15 +17,15 @@
  */
 #define LONGEST_GRACE SECONDS(600)
 
-static Expiry expiry = {NO_SEGMENT};
+static int64 through = NOTHING_EXPIRED; /* fixed for a while, so that sinks can reach it */
 static Instant truncate_at;
 static Instant prune_at;
 static Duration planned_retention;
 
 static void
-plan(Expiry next)
+plan(int64 ordinal)
 {
-	expiry = next;
+	through = ordinal;
 	truncate_at = NEVER;
 }
 
@@ -40,25 +38,29 @@ sinks_have_settled(void)
 		" OR NOT unsettled <@ (SELECT saga_outbox.positions_after($1)) LIMIT 1",
 		{INT8OID}};
 
-	return query_run(&query, ARGUMENTS(argument(Int64GetDatum(expiry.through)))) == 0;
+	return query_run(&query, ARGUMENTS(argument(Int64GetDatum(through)))) == 0;
 }
 
 static void
-work_towards_truncation(Instant now)
+work_towards_truncation(int current_segment, Instant now)
 {
+	Duration grace = Min(setting_retention / 10, LONGEST_GRACE);
+	bool any_busy;
+
 	if (!sinks_have_settled())
 		return;
-	truncate_at = Min(truncate_at, now + Min(setting_retention / 10, LONGEST_GRACE));
+	truncate_at = Min(truncate_at, now + grace);
 	if (now < truncate_at)
 		return;
 
-	RingLock lock = ring_try_lock(&expiry);
+	uint32 locked = ring_lock_expired(current_segment, through, &any_busy);
 
-	if (lock == RING_BUSY)
-		return;
-	if (lock == RING_EXPIRED && sinks_have_settled())
-		ring_truncate(&expiry);
-	plan((Expiry){NO_SEGMENT});
+	if (locked != 0 && sinks_have_settled())
+		ring_truncate(locked, through);
+
+	/* A segment that stays locked must not hold up those that expire after it. */
+	if (!any_busy || now >= truncate_at + grace)
+		plan(NOTHING_EXPIRED);
 }
 
 static int64
@@ -90,21 +92,21 @@ retention_run(int *current_segment, Instant now)
 {
 	if (planned_retention != setting_retention)
 	{
-		plan((Expiry){NO_SEGMENT});
+		plan(NOTHING_EXPIRED);
 		prune_at = now;
 		planned_retention = setting_retention;
 	}
 
 	*current_segment = ring_choose_segment(*current_segment);
-	if (expiry.segment == NO_SEGMENT)
-		plan(ring_find_expired(GetActiveSnapshot(), *current_segment));
+	if (through == NOTHING_EXPIRED)
+		plan(ring_expired_through(*current_segment));
 	for (int i = 0; i < list_length(all_sinks); i++)
-		sink_at(i)->reader.evict_through = expiry.through;
+		sink_at(i)->reader.evict_through = through;
 
-	bool truncating = expiry.segment != NO_SEGMENT;
+	bool truncating = through != NOTHING_EXPIRED;
 
 	if (truncating)
-		work_towards_truncation(now);
+		work_towards_truncation(*current_segment, now);
 	if (now >= prune_at && !prune())
 		prune_at = now + Min(setting_retention / 100 + 1, LONGEST_PRUNE_INTERVAL);
 	if (now >= prune_at)

@@ -23,8 +23,8 @@
 /* Bounds the entries that we can take in the server's lock table. */
 #define SINK_LOCKS 1024
 
-/* Lets a high rate keep its pace between ticks of the event loop. */
-#define RATE_BURST_SECONDS 0.01
+/* Lets a sink make up for the event loop's being late. */
+#define RATE_BURST_SECONDS 0.005
 
 List *all_sinks;
 static bool any_sink_locked;
@@ -129,8 +129,7 @@ apply_options(Sink *sink, const char *kind, Datum options)
 	double rate = sink->channel->config.rate_limit;
 
 	sink->breaker.max_pause = sink->channel->config.max_backoff;
-	sink->rate =
-		(TokenBucket){rate > 0 ? USECS_PER_SEC / rate : 0, Max(rate * RATE_BURST_SECONDS, 1)};
+	sink->rate = (TokenBucket){rate > 0 ? USECS_PER_SEC / rate : 0, 1 + rate * RATE_BURST_SECONDS};
 }
 
 static void

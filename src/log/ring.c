@@ -41,64 +41,82 @@ ring_choose_segment(int current)
 	return current;
 }
 
+/* The segments, as bits, whose rows all come at or before the ordinal, as a new snapshot shows. */
+static uint32
+keep_expired(uint32 segments, int64 through)
+{
+	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
+	Spans later = batches_positions_after(now, through);
+
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+		if ((segments & 1U << i) && backlog_any_row(now, i, &later))
+			segments &= ~(1U << i);
+	UnregisterSnapshot(now);
+	return segments;
+}
+
+static uint32
+old_segments(int current)
+{
+	uint32 segments = 0;
+
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+		if (i != current && edge_older_than(i, true, setting_retention))
+			segments |= 1U << i;
+	return segments;
+}
+
+/* The last ordinal that is past retention, if truncating up to there would empty a segment. */
+int64
+ring_expired_through(int current)
+{
+	uint32 segments = old_segments(current);
+
+	if (segments == 0)
+		return NOTHING_EXPIRED;
+
+	int64 expired =
+		batches_last_ordinal_before(GetActiveSnapshot(), GetCurrentTimestamp() - setting_retention);
+	int64 retained_after = batches_retained_after(GetActiveSnapshot());
+	int64 through = Max(expired, retained_after);
+
+	return keep_expired(segments, through) ? through : NOTHING_EXPIRED;
+}
+
 static bool
-holds_later_message(Snapshot snapshot, const Expiry *expiry)
+try_lock(int segment)
 {
-	Spans later = batches_positions_after(snapshot, expiry->through);
+	if (!ConditionalLockRelationOid(catalog()->segments[segment], AccessExclusiveLock))
+		return false;
 
-	return backlog_any_row(snapshot, expiry->segment, &later);
-}
-
-/* Oldest first: that is the one after the current one, unless it was passed over. */
-Expiry
-ring_find_expired(Snapshot snapshot, int current)
-{
-	for (int step = 1; step < SEGMENT_COUNT; step++)
-	{
-		Expiry expiry = {(current + step) % SEGMENT_COUNT};
-
-		if (!edge_older_than(expiry.segment, true, setting_retention))
-			continue;
-
-		int64 expired =
-			batches_last_ordinal_before(snapshot, GetCurrentTimestamp() - setting_retention);
-		int64 retained_after = batches_retained_after(snapshot);
-
-		expiry.through = Max(expired, retained_after);
-		if (!holds_later_message(snapshot, &expiry))
-			return expiry;
-	}
-	return (Expiry){NO_SEGMENT};
-}
-
-/* Once nobody else has the segment open, a new snapshot shows all that will ever be in it. */
-RingLock
-ring_try_lock(const Expiry *expiry)
-{
-	Oid segment = catalog()->segments[expiry->segment];
-
-	if (!ConditionalLockRelationOid(segment, AccessExclusiveLock))
-		return RING_BUSY;
-
-	Relation table = table_open(segment, NoLock);
+	Relation table = table_open(catalog()->segments[segment], NoLock);
 	Oid toast = table->rd_rel->reltoastrelid; /* autovacuum locks it separately */
 
 	table_close(table, NoLock);
-	if (!ConditionalLockRelationOid(toast, AccessExclusiveLock))
-		return RING_BUSY;
+	return ConditionalLockRelationOid(toast, AccessExclusiveLock);
+}
 
-	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
-	bool expired = !holds_later_message(now, expiry);
+/* Once nobody else has a segment open, a new snapshot shows all that will ever be in it. */
+uint32
+ring_lock_expired(int current, int64 through, bool *any_busy)
+{
+	uint32 expired = keep_expired(old_segments(current), through);
+	uint32 locked = 0;
 
-	UnregisterSnapshot(now);
-	return expired ? RING_EXPIRED : RING_NOT_EXPIRED;
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+		if ((expired & 1U << i) && try_lock(i))
+			locked |= 1U << i;
+	*any_busy = locked != expired;
+	return keep_expired(locked, through);
 }
 
 void
-ring_truncate(const Expiry *expiry)
+ring_truncate(uint32 segments, int64 through)
 {
 	static Statement query = {"SELECT saga_outbox.truncate_segment($1, $2)", {INT4OID, INT8OID}};
 
-	query_run(&query, ARGUMENTS(argument(Int32GetDatum(expiry->segment)),
-								argument(Int64GetDatum(expiry->through))));
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+		if (segments & 1U << i)
+			query_run(&query,
+					  ARGUMENTS(argument(Int32GetDatum(i)), argument(Int64GetDatum(through))));
 }

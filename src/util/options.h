@@ -21,13 +21,13 @@ typedef struct Option
 {
 	const char *name;
 	OptionType type;
-	size_t offset;
+	uint32 offset;
 	const char *fallback; /* as a user would write it; without one the field stays zero */
-	bool required;
-	bool superuser_only;
-	double min; /* of an integer or a number */
+	double min;           /* of an integer or a number */
 	double max;
 	const char *const *choices; /* ends with NULL */
+	bool required;
+	bool superuser_only;
 } Option;
 
 typedef struct OptionGroup

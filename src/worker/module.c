@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 
@@ -11,14 +12,21 @@ PG_MODULE_MAGIC;
 
 void _PG_init(void);
 
-/* When the library is not preloaded, its first use starts the launcher: see registry_wake(). */
 void
 _PG_init(void)
 {
 	settings_define();
-	if (!process_shared_preload_libraries_in_progress)
+	if (IsBinaryUpgrade)
 		return;
-	registry_preload();
-	if (!IsBinaryUpgrade)
+	if (process_shared_preload_libraries_in_progress)
+	{
+		registry_preload();
 		workers_preload_launcher();
+	}
+	else if (MyBackendType == B_BACKEND && !RecoveryInProgress())
+	{
+		/* Any use, even a look at a view, gets a backlog moving after a restart. */
+		registry_attach();
+		registry_wake(0);
+	}
 }

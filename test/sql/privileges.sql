@@ -33,6 +33,34 @@ SELECT outbox_enqueue_bytes('t', 'x');
 SELECT * FROM saga_outbox.messages;
 SELECT outbox_create_sink('h', 'http', '{"url": "https://127.0.0.1", "ca_file": "PG_VERSION"}');
 RESET ROLE;
+
+-- What each level may do.
+CREATE FUNCTION pg_temp.allowed(level text) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+	query text;
+	allowed text[];
+BEGIN
+	DROP OWNED BY regress_outbox_user;
+	GRANT USAGE ON SCHEMA "Odd schema" TO regress_outbox_user;
+	PERFORM saga_outbox.grant_access('regress_outbox_user', level);
+	SET LOCAL ROLE regress_outbox_user;
+	FOREACH query IN ARRAY ARRAY[
+		'outbox_read()', 'saga_outbox.messages', 'saga_outbox.dead_letters', 'saga_outbox.deliveries',
+		'saga_outbox.sinks', 'saga_outbox.health', 'saga_outbox.sink_definitions',
+		$q$outbox_enqueue('t', '1')$q$, $q$outbox_retry_now('s')$q$]
+	LOOP
+		BEGIN
+			EXECUTE 'SELECT * FROM ' || query;
+			allowed := allowed || substring(query FROM '(\w+)(?:\(|$)');
+		EXCEPTION WHEN insufficient_privilege THEN
+		END;
+	END LOOP;
+	RESET ROLE;
+	RETURN allowed;
+END $$;
+\pset format unaligned
+SELECT level, pg_temp.allowed(level) FROM unnest('{produce,consume,monitor," Admin"}'::text[]) level;
+SELECT saga_outbox.grant_access('regress_outbox_user', 'root');
 RESET search_path;
 
 DROP EXTENSION saga_outbox;

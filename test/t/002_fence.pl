@@ -25,9 +25,9 @@ sub commit_unflushed
 sub lose_power
 {
 	my ($writer) = @_;
+	$node->kill9;
 	kill 'KILL', $writer;
-	$node->{crashed_on_purpose} = 1;
-	return $node->crash;
+	return $node->crash('postmaster');
 }
 
 my $writer = commit_unflushed('t', 1);
@@ -74,7 +74,8 @@ still_unsent('while the standby is away');
 is(scalar(my @early = $listener->take(0)), 0, 'or notified');
 $listener->quit;
 $node->health_reports('synchronous_standby', 'synchronous_standby_names', 'health says why');
-ok($node->restart, 'shutdown does not wait for the standby');
+ok($node->stop('fast', fail_ok => 1), 'shutdown does not wait for the standby');
+$node->start;
 still_unsent('after a restart');
 
 $standby->start;

@@ -1,0 +1,50 @@
+
+-- It runs as its caller, who must therefore own the extension or be a superuser.
+CREATE FUNCTION saga_outbox.grant_access(role regrole, level text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	wanted text := lower(btrim(level));
+	names text[];
+	object record;
+BEGIN
+	PERFORM saga_outbox.require(role IS NOT NULL, 'role'), saga_outbox.require(level IS NOT NULL, 'level');
+	IF wanted NOT IN ('produce', 'consume', 'monitor', 'admin') THEN
+		RAISE 'unknown level "%"', level USING ERRCODE = 'invalid_parameter_value',
+			HINT = 'Use one of "produce", "consume", "monitor", "admin".';
+	END IF;
+
+	-- A view's functions are checked against its reader, so they are listed too.
+	SELECT array_agg(name) INTO names
+	FROM (VALUES
+		('produce', '{outbox_enqueue, outbox_enqueue_bytes, outbox_cancel, outbox_wait}'::text[]),
+		('consume', '{outbox_read, messages, json_payload, bytes_payload}'),
+		('monitor', '{outbox_wait, sinks, deliveries, health,
+			backlog, findings, hold_reason, matches, positions_after, slot_position}'),
+		('admin', '{dead_letters, outbox_create_sink, outbox_alter_sink, outbox_drop_sink, outbox_pause,
+			outbox_resume, outbox_retry_now, outbox_hold, outbox_activate, outbox_redrive, outbox_discard,
+			outbox_mark_delivered, outbox_replay}')
+	) levels (needed, objects), unnest(objects) name
+	WHERE wanted IN (needed, 'admin');
+
+	EXECUTE format('GRANT USAGE ON SCHEMA saga_outbox TO %s', role);
+	FOR object IN SELECT * FROM saga_outbox.members WHERE name = ANY (names) LOOP
+		EXECUTE format('GRANT %s ON %s %s TO %s',
+			CASE object.kind WHEN 'TABLE' THEN 'SELECT' ELSE 'EXECUTE' END, object.kind, object.identity, role);
+	END LOOP;
+END $$;
+
+-- The objects of the extension that have privileges.
+CREATE VIEW saga_outbox.members AS
+SELECT o.kind, o.name::text, o.identity, o.acl, o.owner
+FROM pg_depend d
+	JOIN pg_extension e ON d.refclassid = 'pg_extension'::regclass AND d.refobjid = e.oid
+	JOIN (
+		SELECT tableoid, oid, 'FUNCTION', proname, oid::regprocedure::text,
+			coalesce(proacl, acldefault('f', proowner)), proowner
+		FROM pg_proc
+		UNION ALL
+		SELECT tableoid, oid, 'TABLE', relname, oid::regclass::text, relacl, relowner FROM pg_class
+		UNION ALL
+		SELECT tableoid, oid, 'SCHEMA', nspname, oid::regnamespace::text, nspacl, nspowner FROM pg_namespace
+	) o (catalog, oid, kind, name, identity, acl, owner) ON (o.catalog, o.oid) = (d.classid, d.objid)
+WHERE e.extname = 'saga_outbox' AND d.deptype = 'e';
