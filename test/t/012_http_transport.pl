@@ -18,6 +18,10 @@ $node->http_sink('direct', $plain);
 $node->enqueue('direct', 1);
 $plain->gets('direct', '1', 'proxy variables are ignored');
 
+$node->http_sink('named', $plain, url => $plain->url('named') =~ s/127\.0\.0\.1/localhost/r);
+$node->enqueue('named', 1);
+$plain->gets('named', '1', 'a host name is looked up');
+
 $node->http_sink('untrusted', $secure);
 $node->http_sink('misnamed', $misnamed, ca_file => $misnamed->certificate);
 for my $case ([untrusted => $secure], [misnamed => $misnamed])

@@ -1,4 +1,4 @@
-# Concurrency and rate limits.
+# Limits on concurrency, rate and memory.
 
 use strict;
 use warnings;
@@ -39,6 +39,17 @@ $receiver->gets('rare', '1', 'a limit below one a second lets the first message 
 is($node->outbox_wait('rare', '300ms'), 'f', 'and holds the others');
 $node->alter_sink('rare', rate_limit => 1000);
 $receiver->gets('rare', '1 2 3 4 5', 'until it is raised');
+
+# The dispatcher has passed these 300 MB by the time that the later message arrives.
+$node->http_sink($_, $receiver, timeout => '1h') for qw(bulky later);
+$receiver->rules({ path => '/bulky', fault => 'hang' });
+$node->sql(
+	q{SELECT count(outbox_enqueue('bulky', to_jsonb(repeat('x', 100000))))
+	  FROM generate_series(1, 3000)});
+$node->enqueue('later', 1);
+$node->drain('later');
+$receiver->await_count('bulky', open => 64);
+cmp_ok($node->dispatcher_memory, '<', 100_000, 'a backlog stays on disk');
 
 $node->finish;
 done_testing();

@@ -14,8 +14,10 @@ my $seed = $ENV{CHAOS_SEED} // 1;
 my $rounds = $ENV{CHAOS_ROUNDS} // 9;
 srand $seed;
 
-# The short retention makes the log turn over during the test.
-my $node = Outbox::Node->launch(conf => ["saga_outbox.retention = '2s'"]);
+# The short retention makes the log turn over during the test, and a lazy WAL writer leaves
+# asynchronous commits for a crash to take back.
+my $node =
+  Outbox::Node->launch(conf => ["saga_outbox.retention = '2s'", "wal_writer_delay = '10s'"]);
 my $receiver = Outbox::Receiver->new;
 
 $node->sql(
@@ -55,6 +57,7 @@ for my $round (1 .. $rounds)
 	my $producers = IPC::Run::start(
 		[
 			qw(pgbench --no-vacuum --client=6 --time=600 --file=test/lib/chaos.pgbench),
+			'--define=may_flush=' . $round % 2,
 			'--random-seed=' . ($seed * 1000 + $round),
 			$node->connstr('postgres')],
 		'>&',
@@ -113,13 +116,15 @@ is(
 	'never lost: whatever was committed was received, or is a dead letter');
 
 # Only the patient sink promises order: the other skips messages whose answer it has lost.
+$node->sql(
+	q{CREATE TABLE m AS SELECT * FROM business JOIN received USING (id) WHERE sink = 'patient';
+	  CREATE INDEX ON m (key, rank, n);
+	  ANALYZE m});
 is(
 	$node->sql(
-		q{WITH m AS (SELECT * FROM business JOIN received USING (id) WHERE sink = 'patient')
-		  SELECT m1.id, m2.id FROM m m1 JOIN m m2 USING (key)
-		  WHERE m1.rank > m2.rank
-		    AND CASE WHEN m1.xid = m2.xid THEN m1.n < m2.n
-		             ELSE pg_visible_in_snapshot(m1.xid, m2.before_enqueue) END
+		q{SELECT m1.id, m2.id FROM m m1 JOIN m m2 USING (key)
+		  WHERE m1.rank > m2.rank AND m1.n < m2.n
+		    AND (m1.xid = m2.xid OR pg_visible_in_snapshot(m1.xid, m2.before_enqueue))
 		  LIMIT 10}),
 	'',
 	'ordered: no message overtook one of its key that was committed or enqueued before it');
