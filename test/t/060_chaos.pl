@@ -30,7 +30,9 @@ $node->sql(
 		INSERT INTO business (id, key) VALUES (outbox_enqueue('t', to_jsonb(key), key::text), key)
 	$$;
 	CREATE TABLE received (sink text, rank int, id uuid, body int);});
-$node->http_sink('patient', $receiver, topics => '{t}');
+
+# The healthy sink keeps up with the producers, so it would see a message that left too early.
+$node->http_sink($_, $receiver, topics => '{t}') for qw(healthy patient);
 $node->http_sink(
 	'impatient', $receiver,
 	topics => '{t}',
@@ -39,6 +41,7 @@ $node->http_sink(
 
 $receiver->command('seed', $seed);
 $receiver->rules(
+	{ path => '/healthy' },
 	{ chance => 0.03, status => 500, jitter => 5 },
 	{ chance => 0.02, status => 400 },
 	{ chance => 0.005, fault => 'close' },
@@ -80,10 +83,10 @@ for my $round (1 .. $rounds)
 }
 
 $receiver->rules;
-$node->drain('patient');
-$node->sink_shows('impatient', 'pending', 0, 'both sinks come to rest');
+$node->drain($_) for qw(healthy patient);
+$node->sink_shows('impatient', 'pending', 0, 'all sinks come to rest');
 
-for my $sink (qw(patient impatient))
+for my $sink (qw(healthy patient impatient))
 {
 	my $rank = 0;
 	my @rows = map { join "\t", $sink, ++$rank, @$_ } @{ $receiver->command('accepted', "/$sink") };
@@ -115,14 +118,14 @@ is(
 	'',
 	'never lost: whatever was committed was received, or is a dead letter');
 
-# Only the patient sink promises order: the other skips messages whose answer it has lost.
+# The impatient sink gives up order, by skipping its dead letters.
 $node->sql(
-	q{CREATE TABLE m AS SELECT * FROM business JOIN received USING (id) WHERE sink = 'patient';
-	  CREATE INDEX ON m (key, rank, n);
+	q{CREATE TABLE m AS SELECT * FROM business JOIN received USING (id) WHERE sink <> 'impatient';
+	  CREATE INDEX ON m (sink, key, rank, n);
 	  ANALYZE m});
 is(
 	$node->sql(
-		q{SELECT m1.id, m2.id FROM m m1 JOIN m m2 USING (key)
+		q{SELECT m1.id, m2.id FROM m m1 JOIN m m2 USING (sink, key)
 		  WHERE m1.rank > m2.rank AND m1.n < m2.n
 		    AND (m1.xid = m2.xid OR pg_visible_in_snapshot(m1.xid, m2.before_enqueue))
 		  LIMIT 10}),
