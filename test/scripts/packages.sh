@@ -23,10 +23,19 @@ as_root() {
 	fi
 }
 
+# The server's package would create a cluster and leave it running.
+prevent_default_cluster() {
+	override=/etc/postgresql-common/createcluster.d/saga_outbox.conf
+	trap 'as_root rm -f "$override"' EXIT
+	as_root mkdir -p "${override%/*}"
+	as_root tee "$override" <<<'create_main_cluster = false' >/dev/null
+}
+
 install_missing() {
 	((${#missing[@]} > 0)) || return 0
 	have apt-get || die "install the equivalents of these Debian packages: ${missing[*]}"
 	say "Installing missing packages with apt-get: ${missing[*]}"
+	[[ ! " ${missing[*]} " =~ \ postgresql(-[0-9]+)?\  ]] || prevent_default_cluster
 	local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
 	# One unreachable repository should not stop an installation that does not need it.
 	$updated || as_root "${apt[@]}" update || echo "Going on with the package lists at hand."
