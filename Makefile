@@ -7,7 +7,7 @@ DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 EXTRA_CLEAN = test/unit/unit
 
 PG_CPPFLAGS = -Isrc
-PG_CFLAGS = -Wno-declaration-after-statement -fno-semantic-interposition
+PG_CFLAGS = -Wno-declaration-after-statement -fno-semantic-interposition -ftree-vectorize
 SHLIB_LINK = -lcurl -Wl,--version-script=src/exports.map
 
 REGRESS = $(sort $(basename $(notdir $(wildcard test/sql/*.sql))))

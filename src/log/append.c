@@ -1,8 +1,8 @@
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
@@ -105,7 +105,7 @@ log_draw_place(TimestampTz now)
 
 /* Setting up the executor would cost more than the insert, and one index needs none of it. */
 static bool
-try_plain_insert(int segment, const Row *row)
+try_plain_insert(int segment, Row *row)
 {
 	Relation table = table_open(catalog()->segments[segment], RowExclusiveLock);
 	bool plain = row->nulls[ROW_DELAYED_ID] && list_length(RelationGetIndexList(table)) == 2;
@@ -113,13 +113,13 @@ try_plain_insert(int segment, const Row *row)
 	if (plain)
 	{
 		Relation index = index_open(catalog()->segment_indexes[segment], RowExclusiveLock);
-		TupleTableSlot *tuple = table_make_row(table, row->values, row->nulls);
+		HeapTuple tuple = heap_form_tuple(RelationGetDescr(table), row->values, row->nulls);
 		IndexInfo info = {.type = T_IndexInfo, .ii_Context = CurrentMemoryContext};
 
-		simple_table_tuple_insert(table, tuple);
-		index_insert(index, &tuple->tts_values[ROW_SLOT], &tuple->tts_isnull[ROW_SLOT],
-					 &tuple->tts_tid, table, UNIQUE_CHECK_NO, false, &info);
-		ExecDropSingleTupleTableSlot(tuple);
+		simple_heap_insert(table, tuple);
+		index_insert(index, &row->values[ROW_SLOT], &row->nulls[ROW_SLOT], &tuple->t_self, table,
+					 UNIQUE_CHECK_NO, false, &info);
+		heap_freetuple(tuple);
 		index_close(index, NoLock);
 	}
 	table_close(table, NoLock);

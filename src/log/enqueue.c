@@ -13,6 +13,7 @@
 #include "log/schedule.h"
 #include "util/catalog.h"
 #include "util/compat.h"
+#include "util/json_text.h"
 #include "util/locks.h"
 #include "util/settings.h"
 #include "util/text.h"
@@ -88,7 +89,7 @@ json_body(Datum payload)
 
 	initStringInfo(&body);
 	appendStringInfoSpaces(&body, VARHDRSZ);
-	JsonbToCString(&body, &json->root, (int) VARSIZE(json));
+	json_write_text(&body, json);
 	SET_VARSIZE(body.data, body.len);
 
 	char *utf8 = pg_server_to_any(VARDATA(body.data), body.len - VARHDRSZ, PG_UTF8);

@@ -35,7 +35,7 @@ static Hold hold;
 static LogFacts facts;
 
 /* At once when quiet, and in batches under load. */
-static TokenBucket passes = {MILLISECONDS(5), 4};
+static TokenBucket passes = {MILLISECONDS(5), 16};
 static bool pass_unfinished;
 static uint64 ticket_to_answer;
 static int64 fed_through;

@@ -31,6 +31,27 @@ SELECT count(outbox_enqueue_bytes('t', value)) FROM unnest('{"\\x00ff", "\\x"}':
 SELECT payload, payload_bytes, headers FROM saga_outbox.messages ORDER BY saga_outbox.slot_position(id);
 ROLLBACK;
 
+-- The text that is sent is jsonb's own, for random documents.
+BEGIN;
+SELECT setseed(0.5);
+CREATE FUNCTION pg_temp.random_text() RETURNS text LANGUAGE sql AS $$
+	SELECT coalesce(string_agg(CASE WHEN random() < 0.9 THEN 'x' ELSE chr(1 + (random() * 300)::int) END, ''), '')
+	FROM generate_series(1, (random() * 40)::int) $$;
+CREATE FUNCTION pg_temp.random_json(depth int) RETURNS jsonb LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN CASE floor(random() * CASE depth WHEN 0 THEN 4 ELSE 8 END)
+		WHEN 0 THEN 'null' WHEN 1 THEN to_jsonb(random() < 0.5) WHEN 2 THEN to_jsonb(tan(random() * 3))
+		WHEN 3 THEN to_jsonb(pg_temp.random_text())
+		WHEN 4 THEN (SELECT coalesce(jsonb_agg(pg_temp.random_json(depth - 1)), '[]') FROM generate_series(1, (random() * 3)::int))
+		ELSE (SELECT coalesce(jsonb_object_agg(pg_temp.random_text(), pg_temp.random_json(depth - 1)), '{}') FROM generate_series(1, (random() * 3)::int))
+	END;
+END $$;
+CREATE TEMP TABLE sent AS
+WITH documents AS MATERIALIZED (SELECT pg_temp.random_json(4) AS document FROM generate_series(1, 1000))
+SELECT document, outbox_enqueue('t', document) AS slot FROM documents;
+SELECT count(*) AS same FROM sent JOIN saga_outbox.log USING (slot) WHERE body = convert_to(document::text, 'UTF8');
+ROLLBACK;
+
 -- A dedupe key belongs to its topic.
 BEGIN;
 SELECT outbox_enqueue('a', '1', dedupe_key => 'k') AS first \gset

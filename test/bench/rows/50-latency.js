@@ -6,7 +6,7 @@ import { graphile } from '../sides/graphile.js';
 import { product } from '../sides/product.js';
 import { relay } from '../sides/relay.js';
 
-const LOAD = { clients: 2, seconds: 4, rate: 100 };
+const LOAD = { clients: 2, seconds: 7, rate: 100 };
 const WARM_UP_SECONDS = 1;
 
 /**
