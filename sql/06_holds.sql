@@ -28,18 +28,7 @@ BEGIN
 	RETURN NULL;
 END $$;
 
-DO $$
-DECLARE
-	name text;
-BEGIN
-	FOR name IN SELECT 'log_' || i FROM generate_series(0, 7) i UNION ALL VALUES ('batches'), ('scheduled') LOOP
-		EXECUTE format('CREATE TRIGGER hold_on_restore BEFORE INSERT ON saga_outbox.%I '
-			'EXECUTE FUNCTION saga_outbox.hold_on_restore()', name);
-		EXECUTE format('ALTER TABLE saga_outbox.%I ENABLE ALWAYS TRIGGER hold_on_restore', name);
-	END LOOP;
-END $$;
-
--- NULL if the database is not held.  Sinks from elsewhere tell of a restore with triggers disabled.
+-- NULL if the database is not held.  Definitions from elsewhere tell of a restore with triggers disabled.
 CREATE FUNCTION saga_outbox.hold_reason() RETURNS text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -47,6 +36,7 @@ BEGIN
 		SELECT CASE
 			WHEN i.database <> (SELECT oid FROM pg_database WHERE datname = current_database()) THEN 'copy'
 			WHEN EXISTS (SELECT FROM saga_outbox.sink_definitions s WHERE s.installation <> i.id) THEN 'restore'
+			WHEN EXISTS (SELECT FROM saga_outbox.saga_definitions d WHERE d.installation <> i.id) THEN 'restore'
 			ELSE (SELECT max(reason) FROM saga_outbox.holds)
 		END
 		FROM saga_outbox.installation i);
@@ -68,6 +58,8 @@ BEGIN
 	FROM pg_database d WHERE d.datname = current_database() AND database <> d.oid;
 	UPDATE saga_outbox.sink_definitions s SET installation = i.id
 	FROM saga_outbox.installation i WHERE s.installation <> i.id;
+	UPDATE saga_outbox.saga_definitions d SET installation = i.id
+	FROM saga_outbox.installation i WHERE d.installation <> i.id;
 	PERFORM saga_outbox.request(NULL);
 END $$;
 

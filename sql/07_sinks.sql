@@ -1,6 +1,7 @@
 
 CREATE SEQUENCE saga_outbox.sink_ids AS integer;
 
+-- src/delivery/calls.c reads these columns by number.
 CREATE TABLE saga_outbox.sink_definitions (
 	id integer PRIMARY KEY,
 	name text NOT NULL,
@@ -10,7 +11,8 @@ CREATE TABLE saga_outbox.sink_definitions (
 	skips_dead_letters boolean NOT NULL,
 	paused boolean NOT NULL DEFAULT false,
 	reconciled bigint NOT NULL DEFAULT 0, -- marked as delivered by an operator
-	installation uuid NOT NULL
+	installation uuid NOT NULL,
+	owner regrole -- as whom its function runs
 );
 CREATE UNIQUE INDEX sink_definitions_name ON saga_outbox.sink_definitions (lower(name));
 
@@ -37,12 +39,20 @@ CREATE TABLE saga_outbox.progress (
 	backlog_alerted boolean NOT NULL DEFAULT false
 ) WITH (fillfactor = 50);
 
+-- Messages that a SQL sink has run and that its progress has not passed yet.
+CREATE TABLE saga_outbox.receipts (
+	id uuid,
+	sink_id integer,
+	PRIMARY KEY (id, sink_id)
+);
+
 -- The positions that each sink has yet to settle or park.
 CREATE VIEW saga_outbox.unread AS
 SELECT sink_id, unsettled + saga_outbox.positions_after(ordinal) AS positions FROM saga_outbox.progress;
 
 CREATE FUNCTION saga_outbox.merge_options(
-	INOUT kind text, INOUT options jsonb, changes jsonb, OUT skips_dead_letters boolean)
+	INOUT kind text, INOUT options jsonb, changes jsonb, caller oid, search_path oid[],
+	OUT skips_dead_letters boolean, OUT new_owner regrole)
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_merge_options';
 
 CREATE FUNCTION saga_outbox.lock_sink(id integer) RETURNS void
@@ -90,11 +100,18 @@ BEGIN ATOMIC
 	WHERE sink_id = (sink).id AND covers && positions;
 	DELETE FROM saga_outbox.subscriptions WHERE sink_id = (sink).id AND isempty(covers);
 	INSERT INTO saga_outbox.subscriptions
-	VALUES ((sink).id, positions, (sink).topics, nullif((sink).options -> 'match_headers', 'null'));
+	VALUES ((sink).id, positions, (sink).topics || ('saga_outbox.call.' || (sink).id),
+		nullif((sink).options -> 'match_headers', 'null'));
 END;
 
+-- This calls saga_outbox.create_sink(), adding who the caller is and its search path.
 CREATE FUNCTION @extschema@.outbox_create_sink(
 	name text, kind text, options jsonb DEFAULT '{}', topics text[] DEFAULT '{*}', start text DEFAULT 'now')
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_with_caller';
+
+CREATE FUNCTION saga_outbox.create_sink(
+	name text, kind text, options jsonb, topics text[], start text, caller oid, search_path oid[])
 RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -110,10 +127,10 @@ BEGIN
 			DETAIL = 'A name has 1 to 255 bytes and no control characters.';
 	END IF;
 
-	INSERT INTO saga_outbox.sink_definitions (id, name, kind, options, topics, skips_dead_letters, installation)
+	INSERT INTO saga_outbox.sink_definitions (id, name, kind, options, topics, skips_dead_letters, installation, owner)
 	SELECT nextval('saga_outbox.sink_ids'), btrim(name), m.kind, m.options,
-		saga_outbox.clean_patterns(topics), m.skips_dead_letters, i.id
-	FROM saga_outbox.merge_options(kind, '{}', coalesce(options, '{}')) m, saga_outbox.installation i
+		saga_outbox.clean_patterns(topics), m.skips_dead_letters, i.id, m.new_owner
+	FROM saga_outbox.merge_options(kind, '{}', coalesce(options, '{}'), caller, search_path) m, saga_outbox.installation i
 	ON CONFLICT DO NOTHING
 	RETURNING * INTO sink;
 	IF NOT FOUND THEN
@@ -140,6 +157,10 @@ END $$;
 
 CREATE FUNCTION @extschema@.outbox_alter_sink(name text, options jsonb DEFAULT NULL, topics text[] DEFAULT NULL)
 RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_with_caller';
+
+CREATE FUNCTION saga_outbox.alter_sink(name text, options jsonb, topics text[], caller oid, search_path oid[])
+RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -147,9 +168,9 @@ DECLARE
 	after saga_outbox.sink_definitions;
 BEGIN
 	UPDATE saga_outbox.sink_definitions s
-	SET options = m.options, skips_dead_letters = m.skips_dead_letters,
+	SET options = m.options, skips_dead_letters = m.skips_dead_letters, owner = coalesce(m.new_owner, s.owner),
 		topics = coalesce(saga_outbox.clean_patterns(topics), s.topics)
-	FROM saga_outbox.merge_options(before.kind, before.options, coalesce(options, '{}')) m
+	FROM saga_outbox.merge_options(before.kind, before.options, coalesce(options, '{}'), caller, search_path) m
 	WHERE s.id = before.id
 	RETURNING s.* INTO after;
 
@@ -182,6 +203,7 @@ BEGIN
 		END IF;
 	END IF;
 	DELETE FROM saga_outbox.parked WHERE sink_id = sink.id;
+	DELETE FROM saga_outbox.receipts WHERE sink_id = sink.id;
 	DELETE FROM saga_outbox.subscriptions WHERE sink_id = sink.id;
 	DELETE FROM saga_outbox.progress WHERE sink_id = sink.id;
 	DELETE FROM saga_outbox.sink_definitions WHERE id = sink.id;

@@ -96,7 +96,7 @@ SELECT s.name, s.kind,
 	(SELECT count(*) FROM saga_outbox.scheduled m
 		WHERE m.cancelled_at IS NULL
 			AND saga_outbox.matches(m.topic, m.headers, s.topics, nullif(s.options -> 'match_headers', 'null'))) AS scheduled,
-	s.topics,
+	s.topics, s.owner,
 	-- A URL can have secrets anywhere but in its host.
 	substring(s.options ->> 'url' FROM '://(?:[^/?#]*@)?([^/?#]*)') AS host,
 	s.options - '{url,headers}'::text[] AS options

@@ -15,6 +15,12 @@ BEGIN
 		END IF;
 		CONTINUE WHEN relation.relkind = 'S';
 
+		IF relation.relname ~ '^(log_\d|batches|scheduled|saga_runs|saga_mail)$' THEN
+			EXECUTE format('CREATE TRIGGER hold_on_restore BEFORE INSERT ON %s '
+				'EXECUTE FUNCTION saga_outbox.hold_on_restore()', relation.name);
+			EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER hold_on_restore', relation.name);
+		END IF;
+
 		-- Vacuum's brief exclusive lock would hold up producers and the dispatcher.
 		EXECUTE format('ALTER TABLE %s SET (vacuum_truncate = off)', relation.name);
 

@@ -4,10 +4,9 @@
 #include "utils/memutils.h"
 
 #include "delivery/alerts.h"
-#include "log/append.h"
+#include "log/enqueue.h"
 #include "log/fence.h"
 #include "util/settings.h"
-#include "util/text.h"
 
 /* A blip is no news. */
 #define DOWN_BEFORE_ALERT SECONDS(2)
@@ -160,16 +159,10 @@ alerts_enqueue(void)
 	foreach(cell, waiting)
 	{
 		const Alert *alert = lfirst(cell);
-		TimestampTz now = GetCurrentTimestamp();
-		Place place = log_draw_place(now);
-		Row row = row_empty();
+		Datum payload = DirectFunctionCall1(jsonb_in, CStringGetDatum(alert->payload));
 
-		row_set(&row, ROW_ENQUEUED_AT, TimestampTzGetDatum(now));
-		row_set(&row, ROW_IS_JSON, BoolGetDatum(true));
-		row_set(&row, ROW_TOPIC,
-				CStringGetTextDatum(psprintf(RESERVED_TOPIC_PREFIX "alert.%s", alert->kind)));
-		row_set(&row, ROW_BODY, CStringGetTextDatum(text_to_utf8(alert->payload)));
-		log_append(&place, &row);
+		enqueue_own(psprintf(ALERT_TOPIC_PREFIX "%s", alert->kind), NULL, NULL,
+					DatumGetJsonbP(payload), NEVER);
 	}
 	list_free_deep(waiting);
 	waiting = NIL;

@@ -1,7 +1,5 @@
 #include "postgres.h"
 
-#include <math.h>
-
 #include "delivery/breaker.h"
 
 /* Eight keys that fail in a row open the breaker; two do if the receiver says it is unavailable. */
@@ -101,13 +99,4 @@ breaker_probe_now(Breaker *breaker)
 {
 	breaker->pause = 0;
 	breaker->next_probe_at = 0;
-}
-
-/* The wait after that many failed attempts: doubling, less up to a quarter by random, in [0, 1). */
-Duration
-backoff_delay(Duration first, Duration longest, int attempts, double random)
-{
-	double delay = fmin(ldexp((double) first, Min(attempts - 1, 63)), (double) longest);
-
-	return (Duration) (delay * (1 - random / 4));
 }

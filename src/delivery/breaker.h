@@ -1,5 +1,5 @@
 /*
- * Tells a sink that is down from messages that are poisoned, and paces retries of both.  It touches
+ * Tells a sink that is down from messages that are poisoned.  It touches
  * no server state.
  *
  * While the breaker is open the backlog stays in the log, failures are not charged to messages, and
@@ -41,6 +41,5 @@ extern bool breaker_record(Breaker *breaker, const Report *report, Evidence evid
 extern Instant breaker_allows_at(const Breaker *breaker, bool untried_message);
 extern void breaker_note_send(Breaker *breaker, Instant now);
 extern void breaker_probe_now(Breaker *breaker);
-extern Duration backoff_delay(Duration first, Duration longest, int attempts, double random);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef DELIVERY_CONFIG_H
 #define DELIVERY_CONFIG_H
 
+#include "delivery/policy.h"
 #include "drivers/driver.h"
 
 typedef enum DeadLetterPolicy
@@ -12,10 +13,7 @@ typedef enum DeadLetterPolicy
 
 typedef struct SinkConfig
 {
-	int max_attempts;
-	Duration backoff;
-	Duration max_backoff;
-	Duration timeout;
+	RetryPolicy policy;
 	int concurrency;
 	double rate_limit; /* per second; 0 for none */
 	Jsonb *match_headers;

@@ -110,7 +110,8 @@ has_holding_row(const Sink *sink, Datum key)
 {
 	IndexReader any_reader;
 	IndexReader *reader = key ? &key_reader : &any_reader;
-	ScanKeyData keys[2];
+	ScanKeyData keys[] = {key_equal(1, F_INT4EQ, Int32GetDatum(sink->id)),
+						  key_equal(2, F_TEXTEQ, key)};
 	int count = key ? 2 : 1;
 
 	if (!key || !key_reader.scan)
@@ -121,8 +122,6 @@ has_holding_row(const Sink *sink, Datum key)
 						  count);
 		MemoryContextSwitchTo(caller);
 	}
-	ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_INT4EQ, Int32GetDatum(sink->id));
-	ScanKeyInit(&keys[1], 2, BTEqualStrategyNumber, F_TEXTEQ, key);
 
 	/* A B-tree scan allocates as it goes, and keeps what it has. */
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);

@@ -2,8 +2,10 @@
 
 #include "utils/snapmgr.h"
 
+#include "delivery/calls.h"
 #include "delivery/progress.h"
 #include "log/batches.h"
+#include "util/text.h"
 
 #define SAVE_INTERVAL MILLISECONDS(100)
 #define SAVE_INTERVAL_PER_SINK MILLISECONDS(1)
@@ -60,16 +62,43 @@ progress_load(Sink *sink)
 	return spans_from_datum(query_datum(0, 1));
 }
 
-/* Libraries quote what peers send, so only printable ASCII is kept: it is valid in any encoding. */
 void
 progress_note_error(Sink *sink, const char *error)
 {
 	strlcpy(sink->progress.last_error, error, sizeof(sink->progress.last_error));
-	for (char *c = sink->progress.last_error; *c; c++)
-		if (*c < ' ' || *c > '~')
-			*c = '?';
+	text_make_ascii(sink->progress.last_error);
 	sink->progress.last_error_at = GetCurrentTimestamp();
 	sink->progress.changed = true;
+}
+
+void
+progress_note_receipt(Sink *sink, const pg_uuid_t *id)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sink->context);
+
+	sink->progress.receipts =
+		lappend(sink->progress.receipts, memcpy(palloc(UUID_LEN), id, UUID_LEN));
+	MemoryContextSwitchTo(caller);
+}
+
+/* A receipt keeps a message from being run again only until progress does. */
+static void
+remove_receipts(Sink *sink)
+{
+	static Statement query = {
+		"DELETE FROM saga_outbox.receipts WHERE id = ANY ($1) AND sink_id = $2",
+		{UUIDARRAYOID, INT4OID}};
+	ArrayBuildState *ids = NULL;
+	ListCell *cell;
+
+	foreach(cell, sink->progress.receipts)
+		ids = accumArrayResult(ids, PointerGetDatum(lfirst(cell)), false, UUIDOID,
+							   CurrentMemoryContext);
+	if (ids)
+		query_run(&query, ARGUMENTS(argument(makeArrayResult(ids, CurrentMemoryContext)),
+									argument(Int32GetDatum(sink->id))));
+	list_free_deep(sink->progress.receipts);
+	sink->progress.receipts = NIL;
 }
 
 /* The window's untouched end is left out, so it need not be listed as unsettled. */
@@ -96,6 +125,8 @@ progress_wanted_at(const Sink *sink)
 
 	if (sink->locked)
 		return NEVER;
+	if (sink->progress.answers != NIL)
+		return 0;
 	if (sink->progress.changed)
 		return sink->progress.saved_at + interval;
 	if (sink->reader.ordinal > sink->progress.read_when_saved)
@@ -170,6 +201,8 @@ progress_save(Sink *sink, Instant now)
 								   argument(BoolGetDatum(sink->alerts.down)),
 								   argument(BoolGetDatum(sink->alerts.old_backlog)),
 								   argument(PointerGetDatum(&progress->row))));
+	remove_receipts(sink);
+	calls_hand_on_answers(sink);
 	if (sink->pause_unsaved)
 		query_run(&pause, &id);
 	sink->pause_unsaved = false;

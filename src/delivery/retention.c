@@ -21,6 +21,7 @@ static int64 through = NOTHING_EXPIRED; /* fixed for a while, so that sinks can 
 static Instant truncate_at;
 static Instant prune_at;
 static Duration planned_retention;
+static Duration planned_idempotency_retention;
 
 static void
 plan(int64 ordinal)
@@ -79,22 +80,28 @@ lowest_position_in_log(void)
 static bool
 prune(void)
 {
-	static Statement query = {"SELECT saga_outbox.prune($1, $2)", {TIMESTAMPTZOID, INT8OID}};
+	static Statement query = {
+		"SELECT greatest(saga_outbox.prune($1, $2), saga_outbox.prune_sagas($1, $3))",
+		{TIMESTAMPTZOID, INT8OID, TIMESTAMPTZOID}};
+	TimestampTz now = GetCurrentTimestamp();
 
-	query_run(&query,
-			  ARGUMENTS(argument(TimestampTzGetDatum(GetCurrentTimestamp() - setting_retention)),
-						argument(Int64GetDatum(lowest_position_in_log()))));
+	query_run(&query, ARGUMENTS(argument(TimestampTzGetDatum(now - setting_retention)),
+								argument(Int64GetDatum(lowest_position_in_log())),
+								{TimestampTzGetDatum(now - setting_idempotency_retention),
+								 setting_idempotency_retention == NEVER}));
 	return DatumGetBool(query_datum(0, 0));
 }
 
 Instant
 retention_run(int *current_segment, Instant now)
 {
-	if (planned_retention != setting_retention)
+	if (planned_retention != setting_retention ||
+		planned_idempotency_retention != setting_idempotency_retention)
 	{
 		plan(NOTHING_EXPIRED);
 		prune_at = now;
 		planned_retention = setting_retention;
+		planned_idempotency_retention = setting_idempotency_retention;
 	}
 
 	*current_segment = ring_choose_segment(*current_segment);
@@ -108,7 +115,8 @@ retention_run(int *current_segment, Instant now)
 	if (truncating)
 		work_towards_truncation(*current_segment, now);
 	if (now >= prune_at && !prune())
-		prune_at = now + Min(setting_retention / 100 + 1, LONGEST_PRUNE_INTERVAL);
+		prune_at = now + Min(Min(setting_retention, setting_idempotency_retention) / 100 + 1,
+							 LONGEST_PRUNE_INTERVAL);
 	if (now >= prune_at)
 		return now + MILLISECONDS(10);
 	return now + (truncating ? BUSY_INTERVAL : IDLE_INTERVAL);

@@ -1,8 +1,7 @@
 #include "postgres.h"
 
-#include "common/pg_prng.h"
-
 #include "delivery/alerts.h"
+#include "delivery/calls.h"
 #include "delivery/parking.h"
 #include "delivery/progress.h"
 #include "delivery/send.h"
@@ -49,6 +48,8 @@ succeed(Sink *sink, Delivery *delivery, Instant now)
 	sink->progress.changed = true;
 	sink->last_success_at = now;
 	sink->alerts.down = false;
+	if (delivery->channel->config.driver->leaves_receipts)
+		progress_note_receipt(sink, &delivery->message->id);
 	if (!delivery->parked)
 	{
 		window_remove(&sink->window, delivery);
@@ -70,21 +71,19 @@ park_with_its_key(Sink *sink, Delivery *delivery, VerdictKind kind, TimestampTz 
 }
 
 static void
-charge_attempt(Sink *sink, Delivery *delivery, const SinkConfig *config, Instant now)
+charge_attempt(Sink *sink, Delivery *delivery, const RetryPolicy *policy, Instant now)
 {
 	const Message *message = delivery->message;
 
 	if (++delivery->attempts >=
-		(message->max_attempts > 0 ? message->max_attempts : config->max_attempts))
+		(message->max_attempts > 0 ? message->max_attempts : policy->max_attempts))
 	{
 		alert_dead_letter(sink, message, now);
 		park_with_its_key(sink, delivery, VERDICT_DEAD, 0);
 		return;
 	}
 
-	TimestampTz next = GetCurrentTimestamp() + backoff_delay(config->backoff, config->max_backoff,
-															 delivery->attempts,
-															 pg_prng_double(&pg_global_prng_state));
+	TimestampTz next = GetCurrentTimestamp() + policy_delay(policy, delivery->attempts);
 
 	/* Waking at its expiry frees the key then. */
 	park_with_its_key(sink, delivery, VERDICT_RETRYING, Min(next, message->expires_at));
@@ -134,9 +133,31 @@ judge(Sink *sink, Delivery *delivery, const Report *report, Instant now)
 	progress_note_error(sink, report->error);
 	alerts_after_failure(sink, delivery->message, now);
 	if (charged)
-		charge_attempt(sink, delivery, &sink->channel->config, now);
+		charge_attempt(sink, delivery, &sink->channel->config.policy, now);
 	else
 		spare_attempt(sink, delivery, report->outcome);
+}
+
+/* A saga counts and retries its own attempts, so a call is over whatever the answer. */
+static void
+end_call(Sink *sink, Delivery *delivery, const Report *report)
+{
+	Instant now = clock_now();
+
+	calls_note_answer(sink, delivery->message, report);
+	if (report->outcome == OUTCOME_DELIVERED || report->outcome == OUTCOME_REFUSED)
+		breaker_record(&sink->breaker, report, (Evidence){false}, now);
+	if (report->outcome == OUTCOME_DELIVERED)
+	{
+		succeed(sink, delivery, now);
+		return;
+	}
+	if (report->outcome != OUTCOME_REFUSED)
+		progress_note_error(sink, report->error);
+	if (delivery->parked)
+		parking_settle(delivery, VERDICT_FORGET, 0, NULL);
+	else
+		window_remove(&sink->window, delivery);
 }
 
 static void
@@ -148,12 +169,13 @@ finish(Request *request, const Report *report)
 	delivery->channel->in_flight--;
 	finished++;
 
-	/* A failure under options that have since been changed is nobody's fault. */
-	if (delivery->channel == sink->channel)
+	if (request->is_call)
+		end_call(sink, delivery, report);
+	else if (delivery->channel == sink->channel)
 		judge(sink, delivery, report, clock_now());
 	else if (report->outcome == OUTCOME_DELIVERED)
 		succeed(sink, delivery, clock_now());
-	else
+	else /* it failed under options that have since been changed */
 		window_put_back(&sink->window, delivery);
 	send_consider(sink);
 	send_on_change(sink);
@@ -203,6 +225,7 @@ submit(Sink *sink, Delivery *delivery, Instant now)
 	delivery->sent_at = now;
 	delivery->request.message = delivery->message;
 	delivery->request.finish = finish;
+	calls_prepare(&delivery->request);
 	channel->in_flight++;
 	channel->config.driver->submit(channel->connection, &delivery->request);
 }
@@ -222,6 +245,11 @@ send_for_sink(Sink *sink)
 		if (delivery->message->expires_at != NEVER &&
 			delivery->message->expires_at <= GetCurrentTimestamp())
 		{
+			if (topic_is_call(delivery->message->topic))
+				calls_note_answer(sink, delivery->message,
+								  &(Report){OUTCOME_FAILED,
+											"not sent, because the deadline had passed",
+											.no_effect = true});
 			parking_settle(delivery, VERDICT_EXPIRED, 0, NULL);
 			send_on_change(sink);
 			continue;

@@ -17,6 +17,7 @@ typedef struct Channel
 {
 	MemoryContext context;
 	Jsonb *options;
+	Oid owner;
 	SinkConfig config;
 	void *connection;
 	int in_flight;
@@ -57,6 +58,8 @@ typedef struct Progress
 	int64 delivered;
 	bool changed;   /* by more than passing over unwanted messages */
 	bool must_save; /* in this transaction, which has changed parked rows */
+	List *answers;  /* to calls; they are handed on in the transaction that saves */
+	List *receipts; /* ids of messages whose receipts that transaction removes */
 	Instant saved_at;
 	ItemPointerData row;
 	char last_error[256];

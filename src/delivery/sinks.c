@@ -74,10 +74,10 @@ sink_close_drained_channels(Sink *sink)
 
 /* Options that no longer parse stop their own sink, not the dispatcher. */
 static Channel *
-open_channel(Sink *sink, const char *kind, Datum options)
+open_channel(Sink *sink, const char *kind, Datum options, Oid owner)
 {
 	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	ResourceOwner resources = CurrentResourceOwner;
 	MemoryContext context =
 		AllocSetContextCreate(sink->context, "channel", ALLOCSET_START_SMALL_SIZES);
 	Channel *volatile channel = MemoryContextAllocZero(context, sizeof(Channel));
@@ -87,10 +87,12 @@ open_channel(Sink *sink, const char *kind, Datum options)
 	{
 		MemoryContextSwitchTo(context);
 		channel->context = context;
+		channel->owner = owner;
 		channel->options = DatumGetJsonbPCopy(options);
 		channel->config = config_read(kind, channel->options);
-		channel->connection =
-			channel->config.driver->open(channel->config.driver_config, channel->config.timeout);
+		channel->connection = channel->config.driver->open(
+			channel->config.driver_config,
+			&(SinkFacts){sink->id, owner, channel->config.policy.timeout});
 		ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
@@ -104,16 +106,17 @@ open_channel(Sink *sink, const char *kind, Datum options)
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	CurrentResourceOwner = resources;
 	return channel;
 }
 
 static void
-apply_options(Sink *sink, const char *kind, Datum options)
+apply_options(Sink *sink, const char *kind, Datum options, Oid owner)
 {
 	if (sink->channel)
 	{
-		if (datumIsEqual(JsonbPGetDatum(sink->channel->options), options, false, -1))
+		if (sink->channel->owner == owner &&
+			datumIsEqual(JsonbPGetDatum(sink->channel->options), options, false, -1))
 			return;
 
 		MemoryContext caller = MemoryContextSwitchTo(sink->context);
@@ -122,13 +125,13 @@ apply_options(Sink *sink, const char *kind, Datum options)
 		MemoryContextSwitchTo(caller);
 		breaker_probe_now(&sink->breaker);
 	}
-	sink->channel = open_channel(sink, kind, options);
+	sink->channel = open_channel(sink, kind, options, owner);
 	if (!sink->channel)
 		return;
 
 	double rate = sink->channel->config.rate_limit;
 
-	sink->breaker.max_pause = sink->channel->config.max_backoff;
+	sink->breaker.max_pause = sink->channel->config.policy.max_backoff;
 	sink->rate = (TokenBucket){rate > 0 ? USECS_PER_SEC / rate : 0, 1 + rate * RATE_BURST_SECONDS};
 }
 
@@ -210,7 +213,7 @@ static Sink *
 reload_sink(int32 id)
 {
 	static Statement query = {
-		"SELECT name, kind, options, paused FROM saga_outbox.sink_definitions WHERE id = $1",
+		"SELECT name, kind, options, paused, owner FROM saga_outbox.sink_definitions WHERE id = $1",
 		{INT4OID}};
 	Sink *sink = find_sink(id);
 	bool is_new = sink == NULL;
@@ -224,6 +227,7 @@ reload_sink(int32 id)
 	}
 
 	char *kind = query_text(0, 1);
+	Oid owner = DatumGetObjectId(query_datum(0, 4));
 	Datum options = JsonbPGetDatum(DatumGetJsonbPCopy(query_datum(0, 2)));
 
 	if (is_new)
@@ -232,7 +236,7 @@ reload_sink(int32 id)
 	sink->reader.stopped_by = NEVER;
 	if (is_new)
 		unsettled = progress_load(sink);
-	apply_options(sink, kind, options);
+	apply_options(sink, kind, options, owner);
 	load_subscriptions(sink);
 	parking_reload(sink);
 	if (is_new)

@@ -2,7 +2,7 @@
 
 #include "drivers/driver.h"
 
-static const Driver *const drivers[] = {&http_driver, &notify_driver};
+static const Driver *const drivers[] = {&http_driver, &notify_driver, &sql_driver};
 
 const Driver *
 driver_find(const char *kind)

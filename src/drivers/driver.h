@@ -29,6 +29,13 @@ typedef struct Report
 	Outcome outcome;
 	const char *error; /* for operators: ASCII, with no secret or payload in it */
 	Duration retry_after;
+
+	/* For calls. */
+	int status; /* the protocol's, if there was an answer */
+	const char *answer;
+	size_t answer_size;
+	bool no_effect;  /* it failed, and the receiver has certainly not acted on it */
+	bool sent_twice; /* by the library, which got no answer to the first */
 } Report;
 
 typedef struct Request Request;
@@ -38,9 +45,21 @@ struct Request
 	const Message *message;
 	int64 cursor; /* for an ordered driver: all up to here is sent once this is */
 
+	/* A call is a saga's request: its body goes as it is, and its answer is wanted. */
+	bool is_call;
+	const char *path; /* added to the sink's address; may be NULL */
+	Duration timeout; /* 0 for the sink's */
+
 	/* Called once, unless the driver is closed first, and never from submit() or a library. */
 	void (*finish)(Request *request, const Report *report);
 };
+
+typedef struct SinkFacts
+{
+	int32 id;
+	Oid owner;
+	Duration timeout;
+} SinkFacts;
 
 typedef struct Driver
 {
@@ -54,12 +73,16 @@ typedef struct Driver
 	 * at once.  When one fails, all later ones do too, and are finished last first.
 	 */
 	bool ordered;
+	bool takes_calls;
 
-	/* Raises if the options cannot work.  Runs in the session that creates or alters the sink. */
+	/* It records each delivery in saga_outbox.receipts, to be removed when progress is saved. */
+	bool leaves_receipts;
+
+	/* Raises if the options cannot work.  Runs where the sink is created; may be NULL. */
 	void (*validate)(const void *config);
 
 	/* The current memory context lasts until close(), as does the config. */
-	void *(*open)(const void *config, Duration timeout);
+	void *(*open)(const void *config, const SinkFacts *sink);
 	void (*submit)(void *connection, Request *request);
 	void (*flush)(void *connection); /* after a run of submits */
 	void (*close)(void *connection);
@@ -67,6 +90,7 @@ typedef struct Driver
 
 extern const Driver http_driver;
 extern const Driver notify_driver;
+extern const Driver sql_driver;
 
 extern const Driver *driver_find(const char *kind);
 

@@ -46,7 +46,11 @@ typedef struct Post
 	Request *request;
 	HttpHeaders headers;
 	StringInfoData envelope;
+	bool was_call; /* so the handle has that call's URL and time-out */
+	int times_sent;
 	size_t answer_size;
+	char *answer; /* the body of a call's answer, from malloc() */
+	size_t answer_length;
 	char error[CURL_ERROR_SIZE];
 } Post;
 
@@ -95,7 +99,7 @@ http_validate(const void *options)
 }
 
 static void *
-http_open(const void *options, Duration timeout)
+http_open(const void *options, const SinkFacts *sink)
 {
 	const HttpConfig *config = options;
 	const char *scheme = url_part(config->url, CURLUPART_SCHEME);
@@ -103,7 +107,7 @@ http_open(const void *options, Duration timeout)
 
 	*endpoint = (Endpoint){
 		.config = config,
-		.timeout = timeout,
+		.timeout = sink->timeout,
 		.context = CurrentMemoryContext,
 		.headers = {headers_list(config->headers), url_part(config->url, CURLUPART_USER) != NULL},
 		.uses_tls = scheme && strcmp(scheme, "https") == 0,
@@ -147,7 +151,13 @@ judge_answer(Post *post)
 	curl_easy_getinfo(post->transfer.handle, CURLINFO_RETRY_AFTER, &seconds);
 
 	Duration retry_after = SECONDS(Min(Max(seconds, 0), PG_INT32_MAX));
-	Report report = {judge_status(status, retry_after), post->error, retry_after};
+	Report report = {judge_status(status, retry_after),
+					 post->error,
+					 retry_after,
+					 (int) status,
+					 post->answer,
+					 post->answer_length,
+					 status < 500 || status == 501 || status == 503};
 
 	if (report.outcome != OUTCOME_DELIVERED)
 		snprintf(post->error, sizeof(post->error), "HTTP %ld%s", status,
@@ -158,17 +168,14 @@ judge_answer(Post *post)
 static Report
 judge_failure(Post *post, CURLcode code)
 {
-	long request_size = 0;
-
-	curl_easy_getinfo(post->transfer.handle, CURLINFO_REQUEST_SIZE, &request_size);
-
-	bool never_left = request_size == 0 || code == CURLE_COULDNT_CONNECT;
+	bool never_left = post->times_sent == 0 || code == CURLE_COULDNT_CONNECT;
 
 	if (post->answer_size > MAX_ANSWER_SIZE)
 		snprintf(post->error, sizeof(post->error), "the answer is larger than %zu bytes",
 				 MAX_ANSWER_SIZE);
 	return (Report){never_left ? OUTCOME_UNREACHABLE : OUTCOME_FAILED,
-					post->error[0] ? post->error : curl_easy_strerror(code)};
+					post->error[0] ? post->error : curl_easy_strerror(code),
+					.no_effect = post->times_sent == 0};
 }
 
 static void
@@ -177,11 +184,14 @@ finish_post(HttpTransfer *transfer, CURLcode code)
 	Post *post = (Post *) transfer;
 	Report report = code == CURLE_OK ? judge_answer(post) : judge_failure(post, code);
 
+	report.sent_twice = post->times_sent > 1;
 	if (post->envelope.data)
 		pfree(post->envelope.data);
 	post->envelope.data = NULL;
 	slist_push_head(&post->endpoint->idle, &post->idle_node);
 	post->request->finish(post->request, &report);
+	free(post->answer);
+	post->answer = NULL;
 }
 
 /* Headers count as well as the body, so no answer is endless. */
@@ -192,6 +202,60 @@ measure_answer(char *bytes, size_t size, size_t count, void *arg)
 
 	post->answer_size += size * count;
 	return post->answer_size > MAX_ANSWER_SIZE ? 0 : size * count;
+}
+
+static size_t
+keep_answer(char *bytes, size_t size, size_t count, void *arg)
+{
+	Post *post = arg;
+	size_t length = measure_answer(bytes, size, count, arg);
+
+	if (!post->request->is_call || length == 0)
+		return length;
+
+	char *longer = realloc(post->answer, post->answer_length + length);
+
+	if (!longer)
+		return 0;
+	memcpy(longer + post->answer_length, bytes, length);
+	post->answer = longer;
+	post->answer_length += length;
+	return length;
+}
+
+/* When a kept-alive connection closes with no answer, libcurl silently sends the request again. */
+static int
+count_sending(void *arg, char *peer, char *local, int peer_port, int local_port)
+{
+	((Post *) arg)->times_sent++;
+	return CURL_PREREQFUNC_OK;
+}
+
+/* The path goes between the URL's own path and its query. */
+static const char *
+url_with_path(const char *url, const char *path)
+{
+	int query_at = (int) strcspn(url, "?#");
+	int query_length = (int) strcspn(url + query_at, "#");
+	int base_length = query_at - (url[query_at - 1] == '/');
+
+	if (query_length == 0)
+		return psprintf("%.*s%s", base_length, url, path);
+	return psprintf("%.*s%s%c%.*s", base_length, url, path, strchr(path, '?') ? '&' : '?',
+					query_length - 1, url + query_at + 1);
+}
+
+/* The path may be NULL, and the time-out 0. */
+static void
+aim(Post *post, const char *path, Duration timeout)
+{
+	const Endpoint *endpoint = post->endpoint;
+	Duration milliseconds = (timeout > 0 ? timeout : endpoint->timeout) / 1000;
+
+	curl_easy_setopt(post->transfer.handle, CURLOPT_URL,
+					 path ? url_with_path(endpoint->config->url, path) : endpoint->config->url);
+	curl_easy_setopt(post->transfer.handle, CURLOPT_TIMEOUT_MS,
+					 (long) Min(milliseconds, PG_INT32_MAX));
 }
 
 static void
@@ -230,17 +294,17 @@ create_post(Endpoint *endpoint)
 
 	CURL *handle = post->transfer.handle;
 
-	curl_easy_setopt(handle, CURLOPT_URL, endpoint->config->url);
+	aim(post, NULL, 0);
 	curl_easy_setopt(handle, CURLOPT_PROXY, ""); /* not even from the environment */
 	curl_easy_setopt(handle, CURLOPT_USERAGENT, "saga_outbox");
-	curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS,
-					 (long) Min(endpoint->timeout / 1000, PG_INT32_MAX));
 	curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
 	curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, post->error);
-	curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, measure_answer);
+	curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, keep_answer);
 	curl_easy_setopt(handle, CURLOPT_WRITEDATA, post);
 	curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, measure_answer);
 	curl_easy_setopt(handle, CURLOPT_HEADERDATA, post);
+	curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, count_sending);
+	curl_easy_setopt(handle, CURLOPT_PREREQDATA, post);
 	if (endpoint->uses_tls)
 		configure_tls(handle, endpoint->config);
 	return post;
@@ -254,7 +318,7 @@ http_submit(void *connection, Request *request)
 					 ? create_post(endpoint)
 					 : slist_container(Post, idle_node, slist_pop_head_node(&endpoint->idle));
 	const Message *message = request->message;
-	bool enveloped = endpoint->config->format == FORMAT_ENVELOPE;
+	bool enveloped = endpoint->config->format == FORMAT_ENVELOPE && !request->is_call;
 	CURL *handle = post->transfer.handle;
 
 	if (enveloped)
@@ -266,7 +330,11 @@ http_submit(void *connection, Request *request)
 		message_write_envelope(message, ENVELOPE_WHOLE, NULL, &post->envelope);
 	}
 	post->request = request;
-	post->answer_size = 0;
+	if (request->is_call || post->was_call)
+		aim(post, request->path, request->timeout);
+	post->was_call = request->is_call;
+	post->times_sent = 0;
+	post->answer_size = post->answer_length = 0;
 	post->error[0] = '\0';
 	curl_easy_setopt(handle, CURLOPT_POSTFIELDS, enveloped ? post->envelope.data : message->body);
 	curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE,
@@ -289,7 +357,12 @@ http_close(void *connection)
 	ListCell *cell;
 
 	foreach(cell, ((Endpoint *) connection)->posts)
-		http_engine_destroy(&((Post *) lfirst(cell))->transfer);
+	{
+		Post *post = lfirst(cell);
+
+		http_engine_destroy(&post->transfer);
+		free(post->answer);
+	}
 }
 
 const Driver http_driver = {
@@ -297,6 +370,7 @@ const Driver http_driver = {
 	.options = http_options,
 	.config_size = sizeof(HttpConfig),
 	.default_concurrency = 64,
+	.takes_calls = true,
 	.validate = http_validate,
 	.open = http_open,
 	.submit = http_submit,

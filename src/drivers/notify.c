@@ -47,7 +47,7 @@ notify_validate(const void *config)
 }
 
 static void *
-notify_open(const void *config, Duration timeout)
+notify_open(const void *config, const SinkFacts *sink)
 {
 	Notifier *notifier = palloc(sizeof(Notifier));
 

@@ -131,7 +131,12 @@ log_append(const Place *place, Row *row)
 {
 	row_set(row, ROW_SLOT, UUIDPGetDatum(&place->slot));
 	if (!try_plain_insert(place->segment, row))
-		table_insert_row(catalog()->segments[place->segment], row->values, row->nulls);
+	{
+		NullableDatum columns[ROW_COLUMNS];
+
+		row_to_columns(row, columns);
+		table_write_row(catalog()->segments[place->segment], NULL, columns, ROW_COLUMNS);
+	}
 	session_wake_at_commit(NEWS_COMMIT);
 }
 

@@ -28,12 +28,12 @@ static const Batch no_batch = {.lowest_open = FIRST_POSITION};
 void
 batches_append(const Batch *batch, const Spans *positions)
 {
-	Datum values[] = {Int64GetDatum(batch->last_ordinal), Int64GetDatum(batch->lowest_open),
-					  Int64GetDatum(batch->highest), TimestampTzGetDatum(batch->sequenced_at),
-					  spans_to_datum(positions)};
-	bool nulls[BATCH_COLUMNS] = {false};
+	NullableDatum columns[BATCH_COLUMNS] = {
+		argument(Int64GetDatum(batch->last_ordinal)), argument(Int64GetDatum(batch->lowest_open)),
+		argument(Int64GetDatum(batch->highest)), argument(TimestampTzGetDatum(batch->sequenced_at)),
+		argument(spans_to_datum(positions))};
 
-	table_insert_row(catalog()->batches, values, nulls);
+	table_write_row(catalog()->batches, NULL, columns, BATCH_COLUMNS);
 }
 
 static void

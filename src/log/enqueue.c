@@ -9,16 +9,16 @@
 #include "tcop/utility.h"
 #include "utils/timestamp.h"
 
+#include "log/enqueue.h"
 #include "log/filter.h"
 #include "log/schedule.h"
+#include "util/arguments.h"
 #include "util/catalog.h"
 #include "util/compat.h"
 #include "util/json_text.h"
 #include "util/locks.h"
 #include "util/settings.h"
 #include "util/text.h"
-
-#define MAX_KEY_SIZE 1024
 
 /* No jsonb value is this many times larger than its text. */
 #define JSONB_GROWTH 8
@@ -39,8 +39,8 @@ enum
 #define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
 
 /* Refuses an oversized value before it is fetched or decompressed. */
-static text *
-checked_label(const char *what, Datum value, size_t max_size)
+text *
+enqueue_check_label(const char *what, Datum value, size_t max_size)
 {
 	size_t size = toast_raw_datum_size(value) - VARHDRSZ;
 	text *label = size <= max_size ? DatumGetTextPP(value) : NULL;
@@ -51,10 +51,10 @@ checked_label(const char *what, Datum value, size_t max_size)
 	return label;
 }
 
-static text *
-checked_topic(Datum value)
+text *
+enqueue_check_topic(Datum value)
 {
-	text *topic = checked_label("topic", value, MAX_TOPIC_SIZE);
+	text *topic = enqueue_check_label("topic", value, MAX_TOPIC_SIZE);
 	char name[MAX_TOPIC_SIZE + 1];
 
 	text_to_cstring_buffer(topic, name, sizeof(name));
@@ -79,12 +79,9 @@ check_payload_size(size_t size)
 }
 
 /* Rendering here, in parallel in the producers, spares the one dispatcher from it. */
-static Datum
-json_body(Datum payload)
+static text *
+json_body(Jsonb *json)
 {
-	check_payload_size(toast_raw_datum_size(payload) / JSONB_GROWTH);
-
-	Jsonb *json = DatumGetJsonbP(payload);
 	StringInfoData body;
 
 	initStringInfo(&body);
@@ -95,8 +92,20 @@ json_body(Datum payload)
 	char *utf8 = pg_server_to_any(VARDATA(body.data), body.len - VARHDRSZ, PG_UTF8);
 	text *stored = utf8 == VARDATA(body.data) ? (text *) body.data : cstring_to_text(utf8);
 
-	check_payload_size(VARSIZE(stored) - VARHDRSZ);
-	return PointerGetDatum(stored);
+	return stored;
+}
+
+static Datum
+checked_body(Datum payload, bool is_json)
+{
+	check_payload_size((toast_raw_datum_size(payload) - VARHDRSZ) / (is_json ? JSONB_GROWTH : 1));
+	if (!is_json)
+		return payload;
+
+	text *body = json_body(DatumGetJsonbP(payload));
+
+	check_payload_size(VARSIZE(body) - VARHDRSZ);
+	return PointerGetDatum(body);
 }
 
 static void
@@ -137,13 +146,13 @@ read_arguments(FunctionCallInfo fcinfo, bool is_json, TimestampTz now)
 {
 	Row row = row_empty();
 
-	if (PG_ARGISNULL(ARG_TOPIC) || PG_ARGISNULL(ARG_PAYLOAD))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("%s cannot be null", PG_ARGISNULL(ARG_TOPIC) ? "topic" : "payload"));
-	row_set(&row, ROW_TOPIC, PointerGetDatum(checked_topic(PG_GETARG_DATUM(ARG_TOPIC))));
+	require_argument(fcinfo, ARG_TOPIC, "topic");
+	require_argument(fcinfo, ARG_PAYLOAD, "payload");
+	row_set(&row, ROW_TOPIC, PointerGetDatum(enqueue_check_topic(PG_GETARG_DATUM(ARG_TOPIC))));
 	if (!PG_ARGISNULL(ARG_KEY))
-		row_set(&row, ROW_KEY,
-				PointerGetDatum(checked_label("key", PG_GETARG_DATUM(ARG_KEY), MAX_KEY_SIZE)));
+		row_set(
+			&row, ROW_KEY,
+			PointerGetDatum(enqueue_check_label("key", PG_GETARG_DATUM(ARG_KEY), MAX_KEY_SIZE)));
 	if (!PG_ARGISNULL(ARG_HEADERS))
 		read_headers(&row, PG_GETARG_JSONB_P(ARG_HEADERS));
 	read_times(&row, fcinfo, now);
@@ -154,12 +163,8 @@ read_arguments(FunctionCallInfo fcinfo, bool is_json, TimestampTz now)
 		row_set(&row, ROW_MAX_ATTEMPTS, PG_GETARG_DATUM(ARG_MAX_ATTEMPTS));
 	}
 
-	Datum payload = PG_GETARG_DATUM(ARG_PAYLOAD);
-
-	if (!is_json)
-		check_payload_size(toast_raw_datum_size(payload) - VARHDRSZ);
 	row_set(&row, ROW_IS_JSON, BoolGetDatum(is_json));
-	row_set(&row, ROW_BODY, is_json ? json_body(payload) : payload);
+	row_set(&row, ROW_BODY, checked_body(PG_GETARG_DATUM(ARG_PAYLOAD), is_json));
 	return row;
 }
 
@@ -193,7 +198,8 @@ enqueue(FunctionCallInfo fcinfo, bool is_json)
 	*place = log_draw_place(now);
 	if (!PG_ARGISNULL(ARG_DEDUPE_KEY))
 	{
-		text *key = checked_label("dedupe_key", PG_GETARG_DATUM(ARG_DEDUPE_KEY), MAX_KEY_SIZE);
+		text *key =
+			enqueue_check_label("dedupe_key", PG_GETARG_DATUM(ARG_DEDUPE_KEY), MAX_KEY_SIZE);
 		Datum first =
 			OidFunctionCall4(catalog_function("claim_dedupe_key"), row.values[ROW_TOPIC],
 							 PointerGetDatum(key), id, TimestampTzGetDatum(row_due_at(&row)));
@@ -207,6 +213,30 @@ enqueue(FunctionCallInfo fcinfo, bool is_json)
 	else
 		schedule_add(place, &row);
 	return id;
+}
+
+/* For messages that the extension makes.  The key and headers may be NULL. */
+void
+enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
+			TimestampTz expires_at)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Row row = row_empty();
+
+	row_set(&row, ROW_ENQUEUED_AT, TimestampTzGetDatum(now));
+	row_set(&row, ROW_IS_JSON, BoolGetDatum(true));
+	row_set(&row, ROW_TOPIC, CStringGetTextDatum(topic));
+	row_set(&row, ROW_BODY, PointerGetDatum(json_body(payload)));
+	if (key)
+		row_set(&row, ROW_KEY, CStringGetTextDatum(key));
+	if (headers)
+		row_set(&row, ROW_HEADERS, JsonbPGetDatum(headers));
+	if (expires_at != NEVER)
+		row_set(&row, ROW_EXPIRES_AT, TimestampTzGetDatum(expires_at));
+
+	Place place = log_draw_place(now);
+
+	log_append(&place, &row);
 }
 
 PG_FUNCTION_INFO_V1(saga_outbox_enqueue);

@@ -158,27 +158,37 @@ fence_make_durable(int64 ordinal)
 	return ordinal <= durable.ordinal;
 }
 
-/* The highest ordinal that a session which sees this batch may show. */
-int64
-fence_readable(const Batch *last)
+/* For a session that has seen this transaction's rows: whether they are safe, after a flush. */
+bool
+fence_commit_is_safe(TransactionId xid)
 {
-	if (RecoveryInProgress() || last->last_ordinal == 0)
-		return last->last_ordinal;
-	XLogFlush(TransactionIdGetCommitLSN(last->xmin));
+	if (RecoveryInProgress())
+		return true;
+	XLogFlush(TransactionIdGetCommitLSN(xid));
 
 	XLogRecPtr needed = GetFlushRecPtr(NULL);
 	Instant deadline = clock_now() + READER_PATIENCE;
 
-	registry_attach();
 	while (safe_lsn() < needed)
 	{
-		int64 published = registry_status().log.durable_ordinal;
-
-		if (published >= last->last_ordinal || clock_now() > deadline)
-			return Min(published, last->last_ordinal);
+		if (clock_now() > deadline)
+			return false;
 		clock_sleep_until(clock_now() + MILLISECONDS(1));
 	}
-	return last->last_ordinal;
+	return true;
+}
+
+/* The highest ordinal that a session which sees this batch may show. */
+int64
+fence_readable(const Batch *last)
+{
+	registry_attach();
+
+	int64 published = registry_status().log.durable_ordinal;
+
+	if (last->last_ordinal == 0 || fence_commit_is_safe(last->xmin))
+		return last->last_ordinal;
+	return Min(published, last->last_ordinal);
 }
 
 PG_FUNCTION_INFO_V1(saga_outbox_standby_is_missing);

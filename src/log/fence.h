@@ -25,6 +25,7 @@ extern int64 fence_durable(void);
 extern bool fence_make_durable(int64 ordinal);
 
 /* For sessions. */
+extern bool fence_commit_is_safe(TransactionId xid);
 extern int64 fence_readable(const Batch *last);
 
 #endif

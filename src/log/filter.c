@@ -5,6 +5,7 @@
 
 #include "log/filter.h"
 #include "util/glob.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define MAX_PATTERNS 1000
@@ -43,16 +44,15 @@ parse_patterns(ArrayType *topics)
 }
 
 static List *
-parse_values(const char *name, const JsonbValue *value)
+parse_values(const char *name, JsonbValue *value)
 {
-	bool several = value->type == jbvBinary && JsonContainerIsArray(value->val.binary.data);
-	uint32 count = several ? JsonContainerSize(value->val.binary.data) : 1;
+	List *elements = json_as_list(value);
 	List *values = NIL;
+	ListCell *cell;
 
-	for (uint32 i = 0; i < count; i++)
+	foreach(cell, elements)
 	{
-		const char *text = headers_value_text(
-			several ? getIthJsonbValueFromContainer(value->val.binary.data, i) : value);
+		const char *text = headers_value_text(lfirst(cell));
 
 		if (!text)
 			ereport(
@@ -73,7 +73,7 @@ filter_parse_conditions(Jsonb *match_headers)
 	JsonbValue value;
 	char *name;
 
-	while (jsonb_next_pair(&iterator, &name, &value))
+	while (json_next_pair(&iterator, &name, &value))
 	{
 		Condition *condition = palloc(sizeof(Condition));
 
@@ -96,7 +96,9 @@ filter_takes_topic(const Filter *filter, const char *topic)
 	ListCell *cell;
 
 	foreach(cell, filter->patterns)
-		if ((!reserved || topic_is_reserved(lfirst(cell))) && glob_matches(lfirst(cell), topic))
+		if (reserved && topic_is_call(topic) ? strcmp(lfirst(cell), topic) == 0
+											 : (!reserved || topic_is_reserved(lfirst(cell))) &&
+												   glob_matches(lfirst(cell), topic))
 			return true;
 	return false;
 }
@@ -116,8 +118,10 @@ meets(const Condition *condition, List *headers)
 bool
 filter_takes_headers(const Filter *filter, const Row *row)
 {
-	if (filter->conditions == NIL || row->nulls[ROW_HEADERS])
-		return filter->conditions == NIL;
+	if (filter->conditions == NIL || topic_is_call(TextDatumGetCString(row->values[ROW_TOPIC])))
+		return true;
+	if (row->nulls[ROW_HEADERS])
+		return false;
 
 	List *headers = headers_list(DatumGetJsonbP(row->values[ROW_HEADERS]));
 	ListCell *cell;
@@ -161,6 +165,10 @@ saga_outbox_clean_patterns(PG_FUNCTION_ARGS)
 	List *patterns = parse_patterns(PG_GETARG_ARRAYTYPE_P(0));
 	ListCell *cell;
 
+	foreach(cell, patterns)
+		if (topic_is_call(lfirst(cell)))
+			ereport(ERROR, errcode(ERRCODE_RESERVED_NAME),
+					errmsg("topic \"%s\" is reserved", (char *) lfirst(cell)));
 	foreach(cell, patterns)
 		accumArrayResult(clean, CStringGetTextDatum(lfirst(cell)), false, TEXTOID,
 						 CurrentMemoryContext);

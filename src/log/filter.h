@@ -9,8 +9,14 @@
 
 #define MAX_TOPIC_SIZE 255
 
-/* Alerts live here.  Users cannot enqueue on it, and only a pattern that names it matches it. */
+/* Alerts live here.  Users cannot enqueue on it, and only a pattern that names it matches it, and
+ * header filters let it pass. */
 #define RESERVED_TOPIC_PREFIX "saga_outbox."
+
+#define ALERT_TOPIC_PREFIX RESERVED_TOPIC_PREFIX "alert."
+
+/* Followed by a sink's id.  No "*" matches it, and header filters let it pass. */
+#define CALL_TOPIC_PREFIX RESERVED_TOPIC_PREFIX "call."
 
 typedef struct Filter
 {
@@ -22,6 +28,12 @@ static inline bool
 topic_is_reserved(const char *topic)
 {
 	return strncmp(topic, RESERVED_TOPIC_PREFIX, strlen(RESERVED_TOPIC_PREFIX)) == 0;
+}
+
+static inline bool
+topic_is_call(const char *topic)
+{
+	return strncmp(topic, CALL_TOPIC_PREFIX, strlen(CALL_TOPIC_PREFIX)) == 0;
 }
 
 /* Raises on bad input.  match_headers may be NULL. */

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "log/headers.h"
+#include "util/json.h"
 #include "util/text.h"
 
 /* Half of what common HTTP servers accept, leaving room for the sink's and the protocol's. */
@@ -33,9 +34,9 @@ headers_check(Jsonb *headers)
 	JsonbValue value;
 	char *name;
 
-	while (jsonb_next_pair(&iterator, &name, &value))
+	while (json_next_pair(&iterator, &name, &value))
 	{
-		char *text = text_from_scalar(&value);
+		char *text = json_scalar_text(&value);
 
 		if (!*name || name[strspn(name, name_characters)])
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -55,7 +56,7 @@ headers_check(Jsonb *headers)
 const char *
 headers_value_text(const JsonbValue *value)
 {
-	char *text = text_from_scalar(value);
+	char *text = json_scalar_text(value);
 
 	return text ? text_to_utf8(text_trim(text)) : NULL;
 }
@@ -69,7 +70,7 @@ headers_list(Jsonb *headers)
 	JsonbValue value;
 	char *name;
 
-	while (jsonb_next_pair(&iterator, &name, &value))
+	while (json_next_pair(&iterator, &name, &value))
 	{
 		Header *header = palloc(sizeof(Header));
 

@@ -11,6 +11,7 @@
 #include "log/fence.h"
 #include "log/filter.h"
 #include "shared/session.h"
+#include "util/arguments.h"
 
 #define MAX_MESSAGES 1000000
 
@@ -98,9 +99,8 @@ PG_FUNCTION_INFO_V1(saga_outbox_read_log);
 Datum
 saga_outbox_read_log(PG_FUNCTION_ARGS)
 {
-	if (PG_ARGISNULL(1) || PG_ARGISNULL(2))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("%s cannot be null", PG_ARGISNULL(1) ? "topics" : "max_messages"));
+	require_argument(fcinfo, 1, "topics");
+	require_argument(fcinfo, 2, "max_messages");
 
 	Reading reading = {
 		.result = (ReturnSetInfo *) fcinfo->resultinfo,

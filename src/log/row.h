@@ -48,6 +48,13 @@ row_set(Row *row, RowColumn column, Datum value)
 	row->nulls[column] = false;
 }
 
+static inline void
+row_to_columns(const Row *row, NullableDatum *columns)
+{
+	for (int i = 0; i < ROW_COLUMNS; i++)
+		columns[i] = (NullableDatum){row->values[i], row->nulls[i]};
+}
+
 static inline Datum
 row_id(const Row *row)
 {

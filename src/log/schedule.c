@@ -18,16 +18,13 @@
 void
 schedule_add(const Place *place, const Row *row)
 {
-	Datum values[ROW_COLUMNS + 2] = {0};
-	bool nulls[ROW_COLUMNS + 2] = {false};
+	NullableDatum columns[ROW_COLUMNS + 2];
 
-	memcpy(values, row->values, sizeof(row->values));
-	memcpy(nulls, row->nulls, sizeof(row->nulls));
-	values[ROW_SLOT] = UUIDPGetDatum(&place->slot);
-	nulls[ROW_SLOT] = false;
-	values[ROW_COLUMNS] = Int64GetDatum(slot_position(&place->slot));
-	nulls[ROW_COLUMNS + 1] = true; /* cancelled_at */
-	table_insert_row(catalog()->scheduled, values, nulls);
+	row_to_columns(row, columns);
+	columns[ROW_SLOT] = argument(UUIDPGetDatum(&place->slot));
+	columns[ROW_COLUMNS] = argument(Int64GetDatum(slot_position(&place->slot)));
+	columns[ROW_COLUMNS + 1] = (NullableDatum){.isnull = true}; /* cancelled_at */
+	table_write_row(catalog()->scheduled, NULL, columns, lengthof(columns));
 	session_wake_at_commit(NEWS_SCHEDULE);
 }
 

@@ -83,6 +83,15 @@ uuid_to_text(const pg_uuid_t *uuid, char text[UUID_TEXT_SIZE])
 	}
 }
 
+char *
+uuid_text(const pg_uuid_t *uuid)
+{
+	char *text = palloc(UUID_TEXT_SIZE);
+
+	uuid_to_text(uuid, text);
+	return text;
+}
+
 /* Orders by position, yet calls the same values equal as uuid does, so "id = ..." can use it. */
 static inline int
 compare_slots(FunctionCallInfo fcinfo)

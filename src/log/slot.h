@@ -18,6 +18,7 @@ extern pg_uuid_t slot_make(int64 position, TimestampTz time);
 extern pg_uuid_t slot_floor(int64 position);
 extern int64 slot_position(const pg_uuid_t *slot);
 extern TimestampTz slot_time(const pg_uuid_t *slot);
+extern char *uuid_text(const pg_uuid_t *uuid);
 extern void uuid_to_text(const pg_uuid_t *uuid, char text[UUID_TEXT_SIZE]);
 
 #endif

@@ -63,6 +63,21 @@ find_relations(void)
 	cached.position_sequence = find_relation("positions");
 	cached.batches_index = find_relation("batches_pkey");
 	cached.parked_key_index = find_relation("parked_key");
+	cached.receipts = find_relation("receipts");
+	cached.saga_definitions = find_relation("saga_definitions");
+	cached.saga_runs = find_relation("saga_runs");
+	cached.saga_entries = find_relation("saga_entries");
+	cached.saga_mail = find_relation("saga_mail");
+	cached.saga_keys = find_relation("saga_keys");
+	cached.inbox = find_relation("inbox");
+	cached.barriers = find_relation("barriers");
+	cached.parked_index = find_relation("parked_pkey");
+	cached.sink_name_index = find_relation("sink_definitions_name");
+	cached.saga_definitions_index = find_relation("saga_definitions_pkey");
+	cached.saga_name_index = find_relation("saga_definitions_name");
+	cached.saga_runs_index = find_relation("saga_runs_pkey");
+	cached.saga_due_index = find_relation("saga_runs_due");
+	cached.saga_mail_index = find_relation("saga_mail_due");
 	cache_valid = true;
 }
 
@@ -75,6 +90,14 @@ catalog(void)
 		find_relations();
 	}
 	return &cached;
+}
+
+/* Waits out a DROP EXTENSION while holding nothing that it needs.  False if it went through. */
+bool
+catalog_lock_extension(Oid extension)
+{
+	LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
+	return extension == (cache_valid ? cached.extension : get_extension_oid("saga_outbox", true));
 }
 
 static bool
@@ -103,9 +126,12 @@ catalog_try_lock(void)
 		return CATALOG_BUSY; /* dropped just now; the next try will tell */
 
 	const Catalog *found = catalog();
-	Oid tables[] = {found->batches,  found->retained, found->scheduled,        found->dedupe_keys,
-					found->requests, found->holds,    found->sink_definitions, found->subscriptions,
-					found->progress, found->parked};
+	Oid tables[] = {found->batches,          found->retained,      found->scheduled,
+					found->dedupe_keys,      found->requests,      found->holds,
+					found->sink_definitions, found->subscriptions, found->progress,
+					found->parked,           found->receipts,      found->saga_definitions,
+					found->saga_runs,        found->saga_entries,  found->saga_mail,
+					found->saga_keys,        found->inbox,         found->barriers};
 
 	return try_lock_tables(found->segments, SEGMENT_COUNT) &&
 				   try_lock_tables(tables, lengthof(tables))

@@ -24,11 +24,26 @@ typedef struct Catalog
 	Oid subscriptions;
 	Oid progress;
 	Oid parked;
+	Oid receipts;
+	Oid saga_definitions;
+	Oid saga_runs;
+	Oid saga_entries;
+	Oid saga_mail;
+	Oid saga_keys;
+	Oid inbox;
+	Oid barriers;
 
 	Oid position_sequence;
 	Oid segment_indexes[SEGMENT_COUNT];
 	Oid batches_index;
+	Oid parked_index;
 	Oid parked_key_index;
+	Oid sink_name_index;
+	Oid saga_definitions_index;
+	Oid saga_name_index;
+	Oid saga_runs_index;
+	Oid saga_due_index;
+	Oid saga_mail_index;
 } Catalog;
 
 typedef enum CatalogAccess
@@ -39,6 +54,7 @@ typedef enum CatalogAccess
 } CatalogAccess;
 
 extern const Catalog *catalog(void);
+extern bool catalog_lock_extension(Oid extension);
 extern CatalogAccess catalog_try_lock(void);
 extern Oid catalog_function(const char *name);
 

@@ -73,11 +73,15 @@ serve_timers(void)
 	Instant now = clock_now();
 
 	for (int i = 0; i < source_count; i++)
+	{
+		if (sources[i]->on_wake)
+			sources[i]->on_wake();
 		if (sources[i]->timer_at <= now)
 		{
 			sources[i]->timer_at = NEVER;
 			sources[i]->on_timer();
 		}
+	}
 }
 
 /* Returns once something has been served, the latch was set, or the time has come. */

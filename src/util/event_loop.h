@@ -11,7 +11,8 @@ typedef struct EventSource
 {
 	void (*on_socket)(int fd, uint32 events);
 	void (*on_timer)(void);
-	Instant timer_at; /* the source sets it; it is NEVER again when on_timer runs */
+	void (*on_wake)(void); /* after every wait, for a source that is told through the latch */
+	Instant timer_at;      /* the source sets it; it is NEVER again when on_timer runs */
 	int id;
 } EventSource;
 

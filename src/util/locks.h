@@ -13,14 +13,23 @@ typedef enum LockSpace
 	LOCK_SPACE_KEY = 0x5B01,
 	LOCK_SPACE_ANY_SINK,
 	LOCK_SPACE_SINK,
+	LOCK_SPACE_SAGA,
 } LockSpace;
 
-static inline bool
-lock_acquire(LockSpace space, uint64 id, LOCKMODE mode, bool wait)
+static inline LOCKTAG
+lock_tag(LockSpace space, uint64 id)
 {
 	LOCKTAG tag;
 
 	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, (uint32) (id >> 32), (uint32) id, space);
+	return tag;
+}
+
+static inline bool
+lock_acquire(LockSpace space, uint64 id, LOCKMODE mode, bool wait)
+{
+	LOCKTAG tag = lock_tag(space, id);
+
 	return LockAcquire(&tag, mode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
 }
 

@@ -8,6 +8,7 @@
 
 #include "util/duration.h"
 #include "util/options.h"
+#include "util/json.h"
 #include "util/text.h"
 
 #define MAX_OPTIONS_SIZE ((size_t) 256 * 1024)
@@ -38,7 +39,7 @@ options_normalize(Jsonb *options)
 	{
 		if (token == WJB_KEY)
 		{
-			value.val.string.val = text_keyword(text_from_scalar(&value));
+			value.val.string.val = text_keyword(json_scalar_text(&value));
 			value.val.string.len = (int) strlen(value.val.string.val);
 		}
 		built = pushJsonbValue(&state, token, token < WJB_BEGIN_ARRAY ? &value : NULL);
@@ -135,8 +136,7 @@ store_scalar(const Option *option, const char *untrimmed, void *field)
 static JsonbValue *
 find_value(Jsonb *options, const Option *option)
 {
-	JsonbValue *value = getKeyJsonValueFromContainer(&options->root, option->name,
-													 (int) strlen(option->name), NULL);
+	JsonbValue *value = json_member(options, option->name);
 
 	return value && value->type != jbvNull ? value : NULL;
 }
@@ -155,8 +155,10 @@ read_option(Jsonb *options, const Option *option, void *target)
 		if (option->fallback)
 			store_scalar(option, option->fallback, field);
 	}
+	else if (option->type == OPTION_ANY)
+		*(JsonbValue **) field = value;
 	else if (option->type != OPTION_OBJECT)
-		store_scalar(option, text_from_scalar(value), field);
+		store_scalar(option, json_scalar_text(value), field);
 	else if (value->type == jbvBinary && JsonContainerIsObject(value->val.binary.data))
 		*(Jsonb **) field = JsonbValueToJsonb(value);
 	else
@@ -175,7 +177,7 @@ check_names(Jsonb *options, List *known)
 		if (token != WJB_KEY)
 			continue;
 
-		char *name = text_from_scalar(&value);
+		char *name = json_scalar_text(&value);
 		const char *nearest = text_nearest(name, known);
 
 		if (strcmp(name, nearest) != 0)
@@ -201,13 +203,21 @@ options_read(Jsonb *options, const OptionGroup *groups, int group_count)
 			read_option(options, option, groups[i].target);
 }
 
-/* Judges the role that called us, not the owner of the definer function in between. */
 void
-options_check_privileges(Jsonb *options, const Option *table)
+options_check_privileges(Jsonb *options, const Option *table, Oid role)
 {
 	for (const Option *option = table; option->name; option++)
-		if (option->superuser_only && find_value(options, option) &&
-			!superuser_arg(GetOuterUserId()))
+		if (option->superuser_only && find_value(options, option) && !superuser_arg(role))
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					errmsg("only a superuser can set option \"%s\"", option->name));
+}
+
+/* The first option of a type that has a value; NULL if none has. */
+const Option *
+options_find_given(Jsonb *options, const Option *table, OptionType type)
+{
+	for (const Option *option = table; option->name; option++)
+		if (option->type == type && find_value(options, option))
+			return option;
+	return NULL;
 }

@@ -14,6 +14,8 @@ typedef enum OptionType
 	OPTION_TEXT,     /* char *, trimmed */
 	OPTION_CHOICE,   /* int, an index into choices */
 	OPTION_OBJECT,   /* Jsonb * */
+	OPTION_ANY,      /* JsonbValue * */
+	OPTION_FUNCTION, /* char *: of this database, stored with its schema */
 } OptionType;
 
 /* A table of these ends with an entry that has no name. */
@@ -38,7 +40,8 @@ typedef struct OptionGroup
 
 extern Jsonb *options_normalize(Jsonb *options);
 extern void options_read(Jsonb *options, const OptionGroup *groups, int group_count);
-extern void options_check_privileges(Jsonb *options, const Option *table);
+extern void options_check_privileges(Jsonb *options, const Option *table, Oid role);
+extern const Option *options_find_given(Jsonb *options, const Option *table, OptionType type);
 extern int options_choose(const char *what, const char *word, const char *const *choices);
 
 #endif

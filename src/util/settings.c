@@ -7,11 +7,14 @@
 
 Duration setting_retention;
 Duration setting_backlog_alert_after;
+Duration setting_idempotency_retention;
 int setting_max_payload_size;
+int setting_max_executors;
 
 /* Durations are strings, so that "7 days" works as it does in options. */
 static char *retention_text;
 static char *backlog_alert_after_text;
+static char *idempotency_retention_text;
 
 static bool
 check_duration(char **value, void **extra, GucSource source)
@@ -36,12 +39,25 @@ assign_backlog_alert_after(const char *value, void *extra)
 	(void) duration_parse(value, &setting_backlog_alert_after);
 }
 
+static bool
+check_optional_duration(char **value, void **extra, GucSource source)
+{
+	return !**value || check_duration(value, extra, source);
+}
+
+static void
+assign_idempotency_retention(const char *value, void *extra)
+{
+	if (duration_parse(value, &setting_idempotency_retention))
+		setting_idempotency_retention = NEVER;
+}
+
 void
 settings_define(void)
 {
-	DefineCustomStringVariable("saga_outbox.retention", "How long delivered messages are kept.",
-							   NULL, &retention_text, "7 days", PGC_SUSET, 0, check_duration,
-							   assign_retention, NULL);
+	DefineCustomStringVariable(
+		"saga_outbox.retention", "How long delivered messages and ended sagas are kept.", NULL,
+		&retention_text, "7 days", PGC_SUSET, 0, check_duration, assign_retention, NULL);
 	DefineCustomStringVariable("saga_outbox.backlog_alert_after",
 							   "Age at which an undelivered message raises an alert.", NULL,
 							   &backlog_alert_after_text, "15 min", PGC_SUSET, 0, check_duration,
@@ -49,5 +65,12 @@ settings_define(void)
 	DefineCustomIntVariable("saga_outbox.max_payload_size", "Largest payload that can be enqueued.",
 							NULL, &setting_max_payload_size, 16 * 1024 * 1024, 1, 256 * 1024 * 1024,
 							PGC_SUSET, GUC_UNIT_BYTE, NULL, NULL, NULL);
+	DefineCustomStringVariable("saga_outbox.idempotency_retention",
+							   "How long inbox claims, barriers and saga keys are kept.",
+							   "Empty means for ever.", &idempotency_retention_text, "", PGC_SUSET,
+							   0, check_optional_duration, assign_idempotency_retention, NULL);
+	DefineCustomIntVariable(
+		"saga_outbox.max_executors", "Most workers per database that run sagas and SQL sinks.",
+		NULL, &setting_max_executors, 4, 1, MAX_EXECUTORS, PGC_SUSET, 0, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("saga_outbox");
 }

@@ -3,9 +3,13 @@
 
 #include "util/clock.h"
 
+#define MAX_EXECUTORS 64
+
 extern Duration setting_retention;
 extern Duration setting_backlog_alert_after;
+extern Duration setting_idempotency_retention; /* NEVER unless it is set */
 extern int setting_max_payload_size;
+extern int setting_max_executors;
 
 extern void settings_define(void);
 

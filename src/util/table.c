@@ -1,42 +1,65 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "executor/executor.h"
+#include "utils/snapmgr.h"
 
 #include "util/compat.h"
 #include "util/table.h"
 
-TupleTableSlot *
-table_make_row(Relation table, const Datum *values, const bool *nulls)
-{
-	TupleDesc columns = RelationGetDescr(table);
-	TupleTableSlot *row = MakeSingleTupleTableSlot(columns, &TTSOpsVirtual);
-
-	memcpy(row->tts_values, values, columns->natts * sizeof(Datum));
-	memcpy(row->tts_isnull, nulls, columns->natts * sizeof(bool));
-	return ExecStoreVirtualTuple(row);
-}
-
-/* Maintains every index.  Statement triggers, which mark a restore, do not fire. */
+/*
+ * Inserts a row, or replaces the one at "old", which others must have been kept from changing.
+ * Maintains every index.  Statement triggers, which mark a restore, do not fire.
+ */
 void
-table_insert_row(Oid table, const Datum *values, const bool *nulls)
+table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *columns, int count)
 {
 	Relation relation = table_open(table, RowExclusiveLock);
 	EState *state = CreateExecutorState();
 	MemoryContext caller = MemoryContextSwitchTo(state->es_query_cxt);
 	ResultRelInfo *target = makeNode(ResultRelInfo);
-	TupleTableSlot *row = table_make_row(relation, values, nulls);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsVirtual);
 
+	if (count != row->tts_tupleDescriptor->natts)
+		elog(ERROR, "table \"%s\" has been altered", RelationGetRelationName(relation));
+	for (int i = 0; i < count; i++)
+	{
+		row->tts_values[i] = columns[i].value;
+		row->tts_isnull[i] = columns[i].isnull;
+	}
+	ExecStoreVirtualTuple(row);
 	InitResultRelInfo(target, relation, 0, NULL, 0);
 	target->ri_TrigDesc = NULL;
 	ExecOpenIndices(target, false);
-	ExecSimpleRelationInsert(target, state, row);
+	if (old)
+	{
+		ExecSimpleRelationUpdate(target, state, NULL, &(TupleTableSlot){.tts_tid = *old}, row);
+	}
+	else
+		ExecSimpleRelationInsert(target, state, row);
 	ExecCloseIndices(target);
 	ExecDropSingleTupleTableSlot(row);
 	MemoryContextSwitchTo(caller);
 	FreeExecutorState(state);
 	table_close(relation, NoLock);
+}
+
+void
+table_delete_row(Oid table, ItemPointer row)
+{
+	Relation relation = table_open(table, RowExclusiveLock);
+
+	simple_table_tuple_delete(relation, row, InvalidSnapshot);
+	table_close(relation, NoLock);
+}
+
+/* Whether a row that a scan has just returned is still the latest committed version. */
+bool
+table_row_is_current(Relation table, TupleTableSlot *row)
+{
+	return table_tuple_satisfies_snapshot(table, row, SnapshotSelf);
 }
 
 /* The first column, which is passed by value, of any row; false if there is no row. */
@@ -80,4 +103,25 @@ index_reader_close(IndexReader *reader)
 	ExecDropSingleTupleTableSlot(reader->row);
 	index_close(reader->index, AccessShareLock);
 	table_close(reader->table, AccessShareLock);
+}
+
+/* A copy of the last row, in index order, that the keys select; NULL if there is none. */
+HeapTuple
+table_find_row(Oid table, Oid index, Snapshot snapshot, ScanKey keys, int key_count, Datum *values,
+			   bool *nulls)
+{
+	IndexReader reader;
+	HeapTuple copy = NULL;
+
+	index_reader_open(&reader, table, index, snapshot, key_count);
+	for (int i = 0; i < key_count; i++)
+		keys[i].sk_collation = reader.index->rd_indcollation[keys[i].sk_attno - 1];
+	index_rescan(reader.scan, keys, key_count, NULL, 0);
+	if (index_reader_next(&reader, BackwardScanDirection))
+	{
+		copy = ExecCopySlotHeapTuple(reader.row);
+		heap_deform_tuple(copy, RelationGetDescr(reader.table), values, nulls);
+	}
+	index_reader_close(&reader);
+	return copy;
 }

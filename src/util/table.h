@@ -3,12 +3,28 @@
 #define UTIL_TABLE_H
 
 #include "access/genam.h"
+#include "access/stratnum.h"
 #include "executor/tuptable.h"
+#include "utils/fmgroids.h"
 #include "utils/rel.h"
 
-extern TupleTableSlot *table_make_row(Relation table, const Datum *values, const bool *nulls);
-extern void table_insert_row(Oid table, const Datum *values, const bool *nulls);
+extern void table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *columns,
+							int count);
+extern void table_delete_row(Oid table, ItemPointer row);
+extern bool table_row_is_current(Relation table, TupleTableSlot *row);
+extern HeapTuple table_find_row(Oid table, Oid index, Snapshot snapshot, ScanKey keys,
+								int key_count, Datum *values, bool *nulls);
 extern bool table_first_value(Oid table, Snapshot snapshot, Datum *value);
+
+/* Columns are numbered from 1.  The function is the type's "=", such as F_INT4EQ. */
+static inline ScanKeyData
+key_equal(AttrNumber column, RegProcedure function, Datum value)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, function, value);
+	return key;
+}
 
 /* A scan of a table through one of its B-trees. */
 typedef struct IndexReader

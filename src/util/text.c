@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
@@ -69,35 +70,20 @@ text_nearest(const char *word, List *candidates)
 	return nearest;
 }
 
-/* The text of a JSON string, number or boolean; NULL for anything else. */
+/* The form in which the names of sinks and sagas are compared. */
 char *
-text_from_scalar(const JsonbValue *value)
+text_lookup_name(const char *name)
 {
-	switch (value->type)
-	{
-		case jbvString:
-			return pnstrdup(value->val.string.val, value->val.string.len);
-		case jbvNumeric:
-			return numeric_normalize(value->val.numeric);
-		case jbvBool:
-			return pstrdup(value->val.boolean ? "true" : "false");
-		default:
-			return NULL;
-	}
+	char *trimmed = text_trim(name);
+
+	return str_tolower(trimmed, strlen(trimmed), DEFAULT_COLLATION_OID);
 }
 
-/* Steps through the members of a JSON object, passing over those that are null. */
-bool
-jsonb_next_pair(JsonbIterator **iterator, char **key, JsonbValue *value)
+/* Libraries quote what peers send; printable ASCII is valid in any encoding. */
+void
+text_make_ascii(char *string)
 {
-	JsonbIteratorToken token;
-
-	while ((token = JsonbIteratorNext(iterator, value, true)) != WJB_DONE)
-	{
-		if (token == WJB_KEY)
-			*key = text_from_scalar(value);
-		else if (token == WJB_VALUE && value->type != jbvNull)
-			return true;
-	}
-	return false;
+	for (char *c = string; *c; c++)
+		if (*c < ' ' || *c > '~')
+			*c = '?';
 }

@@ -4,14 +4,13 @@
 
 #include "mb/pg_wchar.h"
 #include "nodes/pg_list.h"
-#include "utils/jsonb.h"
 
 extern char *text_trim(const char *string);
 extern char *text_keyword(const char *string);
 extern void text_check_label(const char *what, const char *bytes, size_t size, size_t max_size);
 extern const char *text_nearest(const char *word, List *candidates);
-extern char *text_from_scalar(const JsonbValue *value);
-extern bool jsonb_next_pair(JsonbIterator **iterator, char **key, JsonbValue *value);
+extern void text_make_ascii(char *string);
+extern char *text_lookup_name(const char *name);
 
 /* The string itself in a UTF8 database.  Other encodings need a transaction. */
 static inline char *

@@ -12,15 +12,16 @@
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "delivery/delivery.h"
 #include "delivery/send.h"
 #include "log/fence.h"
+#include "shared/jobs.h"
 #include "shared/registry.h"
 #include "util/event_loop.h"
 #include "worker/guest.h"
+#include "worker/pool.h"
 #include "worker/round.h"
 
 /* Time for answers to come in, so that a clean stop repeats nothing. */
@@ -55,6 +56,7 @@ on_terminate(SIGNAL_ARGS)
 static void
 release(int code, Datum arg)
 {
+	pool_terminate();
 	registry_release_database(farewell, farewell == NOTE_FAILED ? clock_now() + RESTART_AFTER_ERROR
 																: come_back_at);
 }
@@ -140,7 +142,11 @@ take_one_turn(void)
 
 	if (stopping)
 	{
-		if (delivery_in_flight() == 0 || now >= stop_deadline)
+		int unclaimed_jobs;
+
+		(void) pool_tend(false);
+		(void) jobs_waiting_roles(&unclaimed_jobs);
+		if ((pool_is_empty() && delivery_in_flight() <= unclaimed_jobs) || now >= stop_deadline)
 			finish_stopping();
 		loop_wait(Min(wake_at, stop_deadline));
 		return;
@@ -151,9 +157,10 @@ take_one_turn(void)
 
 	Instant fence_at = fence_poll();
 	Instant send_at = round_allows_sending() && !stopping ? send_ready() : NEVER;
+	Instant pool_at = pool_tend(round_allows_sending() && !stopping);
 	Instant round_at = stopping ? now : round_wanted_at();
 
-	loop_wait(Min(Min(wake_at, fence_at), Min(send_at, round_at)));
+	loop_wait(Min(Min(Min(wake_at, fence_at), Min(send_at, round_at)), pool_at));
 }
 
 PGDLLEXPORT void saga_outbox_dispatcher_main(Datum database);
@@ -184,11 +191,7 @@ saga_outbox_dispatcher_main(Datum database)
 	{
 		MemoryContextSwitchTo(turn);
 		CHECK_FOR_INTERRUPTS();
-		if (ConfigReloadPending)
-		{
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
-		}
+		guest_reload_configuration();
 		take_one_turn();
 		MemoryContextReset(turn);
 	}

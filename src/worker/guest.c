@@ -6,29 +6,52 @@
 #include "catalog/pg_database.h"
 #include "catalog/pg_db_role_setting.h"
 #include "miscadmin.h"
+#include "postmaster/interrupt.h"
 #include "storage/lock.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 
 #include "worker/guest.h"
 
+typedef const char *const Override[2];
+
+static void
+override(Override *overrides, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (GetConfigOption(overrides[i][0], true, false))
+			SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+/* Users' functions keep the rest of their role's settings, its search path and isolation included.
+ */
+void
+guest_override_executor_settings(void)
+{
+	static Override overrides[] = {
+		{"default_transaction_read_only", "off"},
+		{"default_transaction_deferrable", "off"},
+		{"transaction_timeout", "0"},
+
+		/* The fence decides what must be on disk, and nothing may wait for a standby. */
+		{"synchronous_commit", "off"},
+	};
+
+	override(overrides, lengthof(overrides));
+}
+
 /* Workers inherit ALTER DATABASE SET and ALTER ROLE SET, which are meant for applications. */
 void
 guest_override_settings(void)
 {
-	static const char *const overrides[][2] = {
+	static Override overrides[] = {
 		{"role", "none"},
 		{"search_path", "pg_catalog, pg_temp"},
 		{"default_transaction_isolation", "read committed"},
-		{"default_transaction_read_only", "off"},
 		{"statement_timeout", "0"},
 		{"lock_timeout", "0"},
-		{"transaction_timeout", "0"},
 		{"row_security", "off"},
 		{"client_min_messages", "error"},
-
-		/* The fence decides what must be on disk, and nothing may wait for a standby. */
-		{"synchronous_commit", "off"},
 
 		/* Our tables swing between empty and huge faster than their statistics follow. */
 		{"enable_seqscan", "off"},
@@ -41,9 +64,17 @@ guest_override_settings(void)
 		{"max_parallel_workers_per_gather", "0"},
 	};
 
-	for (size_t i = 0; i < lengthof(overrides); i++)
-		if (GetConfigOption(overrides[i][0], true, false))
-			SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	guest_override_executor_settings();
+	override(overrides, lengthof(overrides));
+}
+
+void
+guest_reload_configuration(void)
+{
+	if (!ConfigReloadPending)
+		return;
+	ConfigReloadPending = false;
+	ProcessConfigFile(PGC_SIGHUP);
 }
 
 /*

@@ -16,7 +16,6 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -142,7 +141,7 @@ keep_appointment(Appointment *appointment, Instant now)
 	else if (registry_has_dispatcher(appointment->database) ||
 			 !database_exists(appointment->database))
 		appointment->wanted_at = NEVER;
-	else if (workers_start_dispatcher(appointment->database))
+	else if (!registry_room_is_reserved() && workers_start_dispatcher(appointment->database))
 		appointment->not_before = now + START_TIMEOUT;
 	else
 		return false;
@@ -214,11 +213,7 @@ saga_outbox_launcher_main(Datum arg)
 	want_every_database();
 	for (;;)
 	{
-		if (ConfigReloadPending)
-		{
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
-		}
+		guest_reload_configuration();
 		read_notes();
 		clock_sleep_until(start_dispatchers());
 	}

@@ -10,9 +10,11 @@
 #include "log/fence.h"
 #include "log/schedule.h"
 #include "log/sequencer.h"
+#include "saga/mail.h"
 #include "util/catalog.h"
 #include "util/table.h"
 #include "worker/guest.h"
+#include "worker/pool.h"
 #include "worker/round.h"
 
 /* Polling covers what wakes nobody: COMMIT PREPARED, and the end of a gap's last owner. */
@@ -78,6 +80,7 @@ load(void)
 	extension = catalog()->extension;
 	facts = log_survey();
 	sequencer_start(GetActiveSnapshot());
+	calls_start(mail_answer, facts.highest_position);
 	sinks_load_all();
 }
 
@@ -111,7 +114,7 @@ pass_wanted_at(void)
 {
 	uint32 news = registry_peek_news();
 
-	if (pass_unfinished || (news & NEWS_SYNC))
+	if (pass_unfinished || (news & (NEWS_SYNC | NEWS_SAGA)))
 		return 0;
 	return Min(poll_at, news ? bucket_ready_at(&passes) : NEVER);
 }
@@ -139,6 +142,7 @@ typedef struct Agenda
 	bool closing;
 	bool pass;
 	bool sync;
+	bool survey;
 } Agenda;
 
 static RoundResult
@@ -158,6 +162,8 @@ work(Agenda agenda)
 
 	if (running && (agenda.now >= schedule_at || housekeeping))
 		schedule_at = clock_from_wall(schedule_release_due());
+	if (agenda.survey || housekeeping || agenda.closing || pool_wants_survey())
+		pool_survey();
 	if (!housekeeping)
 		return ROUND_DONE;
 	housekeeping_at = retention_run(&facts.segment, agenda.now);
@@ -180,6 +186,7 @@ make_agenda(bool closing)
 			ticket_to_answer = ticket;
 		if (news & NEWS_SCHEDULE)
 			schedule_at = 0;
+		agenda.survey = news & NEWS_SAGA;
 		poll_at = agenda.now + IDLE_POLL;
 	}
 	agenda.sync = ticket_to_answer != 0;
@@ -270,7 +277,9 @@ round_wanted_at(void)
 	if (extension != InvalidOid)
 		at = Min(at, delivery_round_wanted_at());
 	if (round_allows_sending())
-		at = fence_sendable() > fed_through ? 0 : Min(at, Min(schedule_at, housekeeping_at));
+		at = fence_sendable() > fed_through || pool_wants_survey()
+				 ? 0
+				 : Min(at, Min(schedule_at, housekeeping_at));
 	return Max(at, earliest_round);
 }
 
@@ -289,8 +298,9 @@ round_next_work_at(void)
 	if (!round_allows_sending())
 		return hold == HOLD_NONE ? now : NEVER;
 
-	Instant delivery_at = delivery_next_work_at();
+	Instant sinks_at = delivery_next_work_at();
+	Instant sagas_at = pool_next_work_at();
 	Instant visit_at = now + (pass_unfinished ? 0 : sequencer_has_gaps() ? IDLE_POLL : SECONDS(60));
 
-	return Max(now, Min(Min(delivery_at, schedule_at), visit_at));
+	return Max(now, Min(Min(sinks_at, sagas_at), Min(schedule_at, visit_at)));
 }

@@ -69,25 +69,9 @@ test_probes(void)
 		  "Retry-After holds through a late success, up to max_backoff");
 }
 
-static void
-test_backoff(void)
-{
-	Duration shortest_span = 0;
-
-	for (int attempts = 1; attempts < 50; attempts++)
-		shortest_span += backoff_delay(SECONDS(2), SECONDS(3600), attempts, 0.999999);
-	check(shortest_span > SECONDS(24 * 3600), "50 attempts with the default delays span a day");
-	check(backoff_delay(SECONDS(2), SECONDS(3600), 3, 0) == SECONDS(8) &&
-			  backoff_delay(SECONDS(2), SECONDS(3600), 3, 0.5) == SECONDS(7),
-		  "delays double, less jitter");
-	check(backoff_delay(SECONDS(2), SECONDS(3600), PG_INT32_MAX, 0) == SECONDS(3600),
-		  "and never overflow");
-}
-
 void
 test_breaker(void)
 {
 	test_opening();
 	test_probes();
-	test_backoff();
 }

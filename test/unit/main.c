@@ -44,6 +44,8 @@ main(void)
 	test_glob();
 	test_gaps();
 	test_breaker();
+	test_policy();
+	test_machine();
 	printf("1..%d\n", count);
 	return failures > 0;
 }

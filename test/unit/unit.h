@@ -11,6 +11,8 @@ extern int random_below(int bound);
 extern void test_breaker(void);
 extern void test_gaps(void);
 extern void test_glob(void);
+extern void test_machine(void);
+extern void test_policy(void);
 extern void test_spans(void);
 
 #endif

@@ -31,7 +31,7 @@ BEGIN
 
 	RETURN NEXT saga_outbox.verdict('worker_slots', 'enough',
 		CASE WHEN dispatcher.crowded THEN 'no background worker slot is free' END,
-		'Raise max_worker_processes and restart the server. It needs one slot, and one per database.');
+		'Raise max_worker_processes and restart the server. It needs one slot, one per database, and more for sagas and SQL sinks.');
 	RETURN NEXT saga_outbox.verdict('preload', 'delivery starts with the server',
 		CASE WHEN current_setting('shared_preload_libraries') !~ '\msaga_outbox\M'
 			THEN 'after a restart, delivery waits for the first use of the extension' END,
@@ -85,6 +85,29 @@ BEGIN
 	ORDER BY c.place, p.detail;
 END $$;
 
+CREATE FUNCTION saga_outbox.saga_findings() RETURNS SETOF saga_outbox.finding
+LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN NEXT saga_outbox.verdict('sagas', 'none waits for a person', (
+		SELECT string_agg(format('%s saga(s) in state %s', count, state), ', ' ORDER BY state)
+		FROM (SELECT state, count(*) FROM saga_outbox.saga_runs WHERE state IN ('stuck', 'compensation_failed') GROUP BY 1) s),
+		'See saga_outbox.sagas and saga_outbox.saga_log, then use saga_retry() or saga_resolve().');
+	RETURN NEXT saga_outbox.verdict('saga_retries', 'none', (
+		SELECT nullif(count(*), 0) || ' saga(s) are retrying a step'
+		FROM saga_outbox.saga_runs WHERE wake_at IS NOT NULL AND state = 'running' AND error IS NOT NULL),
+		'See the column error in saga_outbox.sagas.');
+	RETURN NEXT saga_outbox.verdict('owners', 'all can connect', (
+		SELECT 'executors cannot connect as role ' || string_agg(owner::text, ', ')
+		FROM (
+			SELECT owner FROM saga_outbox.sink_definitions WHERE owner IS NOT NULL
+			UNION
+			SELECT owner FROM saga_outbox.saga_definitions d
+			WHERE EXISTS (SELECT FROM saga_outbox.saga_runs r WHERE r.owner = d.owner AND r.wake_at IS NOT NULL)) owners
+		WHERE NOT EXISTS (
+			SELECT FROM pg_roles WHERE oid = owner AND rolcanlogin AND has_database_privilege(oid, current_database(), 'CONNECT'))),
+		'Give it LOGIN and CONNECT. If it was dropped, set the sink''s function or define the saga again as another role.');
+END $$;
+
 CREATE FUNCTION saga_outbox.routing_findings() RETURNS SETOF saga_outbox.finding
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
@@ -100,7 +123,7 @@ BEGIN
 		'Unless they are for outbox_read(), check the spelling and letter case, or create a sink with start => ''earliest''.');
 	RETURN NEXT saga_outbox.verdict('alerts', 'a sink carries them',
 		CASE WHEN NOT EXISTS (
-			SELECT FROM saga_outbox.sink_definitions s, unnest('{dead_letter,sink_down,sink_paused,old_backlog}'::text[]) alert
+			SELECT FROM saga_outbox.sink_definitions s, unnest('{dead_letter,sink_down,sink_paused,old_backlog,saga_needs_person}'::text[]) alert
 			WHERE saga_outbox.matches('saga_outbox.alert.' || alert, NULL, s.topics, NULL))
 		THEN 'alerts reach no sink, only the server log' END,
 		'Create a sink with topics => ''{saga_outbox.alert.*}''.');
@@ -111,6 +134,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	RETURN QUERY SELECT * FROM saga_outbox.worker_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.sink_findings();
+	RETURN QUERY SELECT * FROM saga_outbox.saga_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.routing_findings();
 END $$;
 

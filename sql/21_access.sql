@@ -16,13 +16,15 @@ BEGIN
 	-- A view's functions are checked against its reader, so they are listed too.
 	SELECT array_agg(name) INTO names
 	FROM (VALUES
-		('produce', '{outbox_enqueue, outbox_enqueue_bytes, outbox_cancel, outbox_wait}'::text[]),
-		('consume', '{outbox_read, messages, json_payload, bytes_payload}'),
-		('monitor', '{outbox_wait, sinks, deliveries, health,
+		('produce', '{outbox_enqueue, outbox_enqueue_bytes, outbox_cancel, outbox_wait,
+			saga_start, saga_wait, saga_signal, saga_reply, saga_cancel}'::text[]),
+		('consume', '{outbox_read, messages, json_payload, bytes_payload, sagas, saga_log,
+			inbox_claim, saga_barrier, saga_barrier_result, saga_reply}'),
+		('monitor', '{outbox_wait, saga_wait, sinks, deliveries, health,
 			backlog, findings, hold_reason, matches, positions_after, slot_position}'),
 		('admin', '{dead_letters, outbox_create_sink, outbox_alter_sink, outbox_drop_sink, outbox_pause,
 			outbox_resume, outbox_retry_now, outbox_hold, outbox_activate, outbox_redrive, outbox_discard,
-			outbox_mark_delivered, outbox_replay}')
+			outbox_mark_delivered, outbox_replay, saga_define, saga_retry, saga_resolve}')
 	) levels (needed, objects), unnest(objects) name
 	WHERE wanted IN (needed, 'admin');
 

@@ -1,0 +1,205 @@
+
+-- The C code knows the columns of these tables by number: see src/saga/.
+
+CREATE SEQUENCE saga_outbox.definition_ids AS integer;
+
+CREATE TABLE saga_outbox.saga_definitions (
+	id integer PRIMARY KEY,
+	version integer NOT NULL,
+	owner regrole NOT NULL,
+	name text NOT NULL,
+	lookup_name text COLLATE "C" NOT NULL,
+	steps jsonb NOT NULL,
+	options jsonb NOT NULL,
+	functions jsonb NOT NULL, -- from the names in the steps to names with a schema
+	defined_at timestamptz NOT NULL,
+	installation uuid NOT NULL
+);
+CREATE UNIQUE INDEX saga_definitions_name ON saga_outbox.saga_definitions (lookup_name, version);
+
+CREATE TABLE saga_outbox.saga_runs (
+	id uuid PRIMARY KEY,
+	started_at timestamptz NOT NULL,
+	ended_at timestamptz,
+	wake_at timestamptz,
+	deadline timestamptz,
+	definition_id integer NOT NULL,
+	owner regrole NOT NULL,
+	entry_count integer NOT NULL,
+	abort_wanted boolean NOT NULL,
+	state text NOT NULL,
+	current_step text,
+	key text,
+	steps bytea NOT NULL,
+	input jsonb NOT NULL,
+	results jsonb NOT NULL,
+	error text,
+	mailbox jsonb,
+	parent_id uuid,
+	parent_step integer,
+	parent_op integer,
+	parent_attempt integer,
+	depth integer
+) USING heap WITH (fillfactor = 80);
+CREATE INDEX saga_runs_due ON saga_outbox.saga_runs (owner, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX saga_runs_ended ON saga_outbox.saga_runs (ended_at) WHERE ended_at IS NOT NULL;
+
+CREATE TABLE saga_outbox.saga_entries (
+	saga_id uuid,
+	at timestamptz NOT NULL,
+	seq integer,
+	attempt integer,
+	step text,
+	op text,
+	outcome text NOT NULL,
+	detail text,
+	PRIMARY KEY (saga_id, seq)
+);
+
+CREATE TABLE saga_outbox.saga_mail (
+	saga_id uuid NOT NULL,
+	sent_at timestamptz NOT NULL,
+	owner regrole NOT NULL,
+	step integer NOT NULL,
+	op integer NOT NULL,
+	attempt integer NOT NULL,
+	retry_after bigint NOT NULL, -- durations are in microseconds
+	backoff bigint NOT NULL,
+	max_backoff bigint NOT NULL,
+	max_attempts integer NOT NULL,
+	maybe_acted boolean NOT NULL,
+	unrecorded boolean NOT NULL,
+	kind text NOT NULL,
+	code text,
+	detail text,
+	result jsonb,
+	answer bytea
+);
+CREATE INDEX saga_mail_due ON saga_outbox.saga_mail (owner, sent_at);
+
+-- A key outlives its saga's history, and then tells how the saga ended.
+CREATE TABLE saga_outbox.saga_keys (
+	saga_id uuid NOT NULL,
+	input_hash bigint NOT NULL,
+	ended_at timestamptz,
+	name text COLLATE "C",
+	key text COLLATE "C",
+	state text,
+	PRIMARY KEY (name, key)
+);
+CREATE INDEX saga_keys_forgotten ON saga_outbox.saga_keys (saga_id) WHERE ended_at IS NOT NULL;
+CREATE INDEX saga_keys_ended ON saga_outbox.saga_keys (ended_at) WHERE ended_at IS NOT NULL;
+
+CREATE FUNCTION saga_outbox.store_definition(
+	name text, lookup_name text, steps jsonb, options jsonb, functions jsonb, owner oid)
+RETURNS integer
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+	latest saga_outbox.saga_definitions;
+BEGIN
+	-- The sagas of a role that was dropped could otherwise never go on.
+	IF EXISTS (
+		SELECT FROM saga_outbox.saga_definitions d
+		WHERE d.lookup_name = lookup_name COLLATE "C" AND NOT EXISTS (SELECT FROM pg_roles WHERE oid = d.owner))
+	THEN
+		PERFORM saga_outbox.adopt_sagas(lookup_name, owner);
+	END IF;
+
+	-- Many instances of an application may define it at once.
+	LOOP
+		SELECT * INTO latest FROM saga_outbox.saga_definitions d
+		WHERE d.lookup_name = lookup_name COLLATE "C" ORDER BY d.version DESC LIMIT 1;
+		IF (latest.steps, latest.options, latest.functions) = (steps, options, functions) THEN
+			RETURN latest.version;
+		END IF;
+		INSERT INTO saga_outbox.saga_definitions
+		SELECT nextval('saga_outbox.definition_ids'), coalesce(latest.version, 0) + 1, owner,
+			coalesce(latest.name, name), lookup_name, steps, options, functions, now(), i.id
+		FROM saga_outbox.installation i
+		ON CONFLICT DO NOTHING;
+		IF FOUND THEN
+			RETURN coalesce(latest.version, 0) + 1;
+		END IF;
+	END LOOP;
+END $$;
+
+CREATE FUNCTION saga_outbox.adopt_sagas(saga text, heir regrole) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+	WITH definitions AS (
+		UPDATE saga_outbox.saga_definitions SET owner = heir
+		WHERE lookup_name = saga COLLATE "C" AND NOT EXISTS (SELECT FROM pg_roles WHERE oid = owner) RETURNING id),
+	runs AS (
+		UPDATE saga_outbox.saga_runs SET owner = heir
+		WHERE ended_at IS NULL AND definition_id IN (TABLE definitions) RETURNING id)
+	UPDATE saga_outbox.saga_mail SET owner = heir WHERE saga_id IN (TABLE runs);
+END;
+
+-- Returns the id of the saga that owns the key.  A rival that has not committed is waited for.
+CREATE FUNCTION saga_outbox.claim_saga_key(name text, key text, saga_id uuid, input_hash bigint)
+RETURNS uuid
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+	first saga_outbox.saga_keys;
+BEGIN
+	LOOP
+		INSERT INTO saga_outbox.saga_keys VALUES (saga_id, input_hash, NULL, name, key) ON CONFLICT DO NOTHING;
+		IF FOUND THEN
+			RETURN saga_id;
+		END IF;
+		SELECT * INTO first FROM saga_outbox.saga_keys k WHERE k.name = name COLLATE "C" AND k.key = key COLLATE "C";
+		CONTINUE WHEN NOT FOUND;
+		IF first.input_hash <> input_hash THEN
+			RAISE 'saga "%" was started with key "%" and another input', name, key USING
+				ERRCODE = 'unique_violation', DETAIL = format('That saga has id %s.', first.saga_id);
+		END IF;
+		RETURN first.saga_id;
+	END LOOP;
+END $$;
+
+CREATE FUNCTION saga_outbox.forgotten_state(id uuid) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	final text := (SELECT state FROM saga_outbox.saga_keys WHERE saga_id = id AND ended_at IS NOT NULL);
+BEGIN
+	IF final IS NULL THEN
+		RAISE 'saga % does not exist', id USING ERRCODE = 'undefined_object',
+			HINT = 'Its transaction may not have committed, or it ended before saga_outbox.retention.';
+	END IF;
+	RETURN final;
+END $$;
+
+CREATE FUNCTION @extschema@.saga_define(name text, steps jsonb, options jsonb DEFAULT '{}') RETURNS integer
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_define';
+
+CREATE FUNCTION @extschema@.saga_start(name text, input jsonb DEFAULT '{}', key text DEFAULT NULL) RETURNS uuid
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_start';
+
+CREATE FUNCTION @extschema@.saga_wait(id uuid, timeout interval DEFAULT '30s') RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_wait';
+
+CREATE FUNCTION @extschema@.saga_signal(id uuid, name text, data jsonb DEFAULT '{}') RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_signal';
+
+CREATE FUNCTION @extschema@.saga_reply(id uuid, step text, op text, ok boolean, result jsonb DEFAULT '{}')
+RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_reply';
+
+CREATE FUNCTION @extschema@.saga_cancel(id uuid, reason text DEFAULT NULL) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_cancel';
+
+CREATE FUNCTION @extschema@.saga_retry(id uuid) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_retry';
+
+CREATE FUNCTION @extschema@.saga_resolve(id uuid, note text, result jsonb DEFAULT NULL) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_resolve';
+
+CREATE VIEW saga_outbox.sagas AS
+SELECT r.id, d.name, d.version, r.key, r.state, r.current_step, r.input, r.results, r.error,
+	r.started_at, r.ended_at, r.deadline, r.parent_id, r.owner
+FROM saga_outbox.saga_runs r JOIN saga_outbox.saga_definitions d ON d.id = r.definition_id;
+
+CREATE VIEW saga_outbox.saga_log AS
+SELECT saga_id, seq, step, op, outcome, detail, at, attempt FROM saga_outbox.saga_entries;

@@ -1,0 +1,14 @@
+#ifndef LOG_ENQUEUE_H
+#define LOG_ENQUEUE_H
+
+#include "datatype/timestamp.h"
+#include "utils/jsonb.h"
+
+#define MAX_KEY_SIZE 1024
+
+extern text *enqueue_check_label(const char *what, Datum value, size_t max_size);
+extern text *enqueue_check_topic(Datum value);
+extern void enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
+						TimestampTz expires_at);
+
+#endif

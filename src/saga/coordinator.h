@@ -1,0 +1,27 @@
+/*
+ * Feeds events to a saga's state machine, and does what follows from each: the log entry, the
+ * result, the alert, the word to a parent or child.  The caller holds the lock and saves the run.
+ */
+#ifndef SAGA_COORDINATOR_H
+#define SAGA_COORDINATOR_H
+
+#include "saga/mail.h"
+
+#define MAX_RESULT_SIZE ((size_t) 1024 * 1024)
+
+extern Run *coordinator_create(const char *name, Datum input, const char *key);
+extern void coordinator_launch(Run *run);
+
+extern void coordinator_tick(Run *run, TimestampTz now);
+extern bool coordinator_begin_attempt(Run *run, const AttemptId *attempt, TimestampTz due_at);
+extern void coordinator_skip(Run *run, int step);
+extern bool coordinator_end_attempt(Run *run, const AttemptId *attempt, const Ending *ending);
+extern void coordinator_deliver(Run *run, const Mail *mail);
+extern void coordinator_take_early_reply(Run *run, const AttemptId *attempt);
+extern bool coordinator_intervene(Run *run, EventKind kind, const char *note, Jsonb *result);
+
+extern void coordinator_note_child(Run *run, int step, const pg_uuid_t *child);
+extern void coordinator_cancel_child(Run *run, int step, const char *reason);
+extern void coordinator_check_result(const Run *run, Jsonb *result);
+
+#endif

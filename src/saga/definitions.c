@@ -1,0 +1,166 @@
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "delivery/calls.h"
+#include "log/enqueue.h"
+#include "saga/definitions.h"
+#include "saga/parse.h"
+#include "util/arguments.h"
+#include "util/catalog.h"
+#include "util/json.h"
+#include "util/table.h"
+#include "util/text.h"
+#include "util/user_function.h"
+
+enum
+{
+	DEFINITION_ID,
+	DEFINITION_VERSION,
+	DEFINITION_OWNER,
+	DEFINITION_NAME,
+	DEFINITION_LOOKUP_NAME,
+	DEFINITION_STEPS,
+	DEFINITION_OPTIONS,
+	DEFINITION_FUNCTIONS,
+	DEFINITION_DEFINED_AT,
+	DEFINITION_INSTALLATION,
+	DEFINITION_COLUMNS,
+};
+
+typedef struct CacheKey
+{
+	Oid extension; /* ids begin again when it is dropped and created */
+	int32 id;
+} CacheKey;
+
+typedef struct CacheEntry
+{
+	CacheKey key;
+	const Definition *definition;
+} CacheEntry;
+
+static HTAB *cache;
+
+static void
+bind_stored(Target *target, void *functions)
+{
+	if (target->kind == TARGET_SQL)
+		target->name = json_scalar_text(json_member(functions, target->name));
+	else if (target->kind == TARGET_SINK)
+		target->name = text_lookup_name(target->name);
+}
+
+static const Definition *
+load(int32 id)
+{
+	ScanKeyData key = key_equal(1, F_INT4EQ, Int32GetDatum(id));
+	Datum values[DEFINITION_COLUMNS];
+	bool nulls[DEFINITION_COLUMNS];
+
+	if (!table_find_row(catalog()->saga_definitions, catalog()->saga_definitions_index,
+						SnapshotSelf, &key, 1, values, nulls))
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("saga definition %d does not exist", id));
+
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "saga definition", ALLOCSET_START_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Definition *definition = definition_parse(
+		DatumGetJsonbP(values[DEFINITION_STEPS]), DatumGetJsonbP(values[DEFINITION_OPTIONS]),
+		bind_stored, DatumGetJsonbP(values[DEFINITION_FUNCTIONS]));
+
+	definition->id = id;
+	definition->name = TextDatumGetCString(values[DEFINITION_NAME]);
+	MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(context, TopMemoryContext);
+	return definition;
+}
+
+const Definition *
+definitions_get(int32 id)
+{
+	CacheKey key = {catalog()->extension, id};
+
+	if (!cache)
+		cache =
+			hash_create("saga definitions", 16,
+						&(HASHCTL){.keysize = sizeof(CacheKey), .entrysize = sizeof(CacheEntry)},
+						HASH_ELEM | HASH_BLOBS);
+
+	CacheEntry *entry = hash_search(cache, &key, HASH_FIND, NULL);
+
+	if (!entry)
+	{
+		const Definition *definition = load(id);
+
+		entry = hash_search(cache, &key, HASH_ENTER, NULL);
+		entry->definition = definition;
+	}
+	return entry->definition;
+}
+
+/* Raises if there is no saga of that name. */
+StoredDefinition
+definitions_latest(const char *name)
+{
+	ScanKeyData key = key_equal(1, F_TEXTEQ, CStringGetTextDatum(text_lookup_name(name)));
+	Datum values[DEFINITION_COLUMNS];
+	bool nulls[DEFINITION_COLUMNS];
+
+	if (!table_find_row(catalog()->saga_definitions, catalog()->saga_name_index, SnapshotSelf, &key,
+						1, values, nulls))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("saga \"%s\" is not defined", name),
+				errhint("Define it with saga_define()."));
+	return (StoredDefinition){definitions_get(DatumGetInt32(values[DEFINITION_ID])),
+							  DatumGetObjectId(values[DEFINITION_OWNER])};
+}
+
+/* All that a target names must exist now.  Functions are found as the caller would find them. */
+static void
+bind_new(Target *target, void *arg)
+{
+	Jsonb **functions = arg;
+
+	if (target->kind == TARGET_SQL)
+		*functions = json_with(
+			*functions, target->name,
+			json_string(user_function_qualify(target->name, GetUserId(), fetch_search_path(true))));
+	else if (target->kind == TARGET_SAGA)
+		(void) definitions_latest(target->name);
+	else if (target->kind == TARGET_SINK &&
+			 calls_find_sink(text_lookup_name(target->name)) == NO_SINK)
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("sink \"%s\" does not exist", target->name),
+			errhint(
+				"Create it with outbox_create_sink(), and topics => '{}' if only sagas use it."));
+}
+
+/* saga_define(name, steps, options) */
+PG_FUNCTION_INFO_V1(saga_outbox_saga_define);
+Datum
+saga_outbox_saga_define(PG_FUNCTION_ARGS)
+{
+	require_argument(fcinfo, 0, "name");
+	require_argument(fcinfo, 1, "steps");
+
+	char *name = text_trim(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	Jsonb *options =
+		PG_ARGISNULL(2) ? json_object_of(NULL, 0) : options_normalize(PG_GETARG_JSONB_P(2));
+	Jsonb *functions = json_object_of(NULL, 0);
+
+	(void) enqueue_check_label("name", CStringGetTextDatum(name), MAX_NAME_SIZE);
+	user_function_check_owner(GetUserId());
+	(void) definition_parse(PG_GETARG_JSONB_P(1), options, bind_new, &functions);
+	return OidFunctionCall6(catalog_function("store_definition"), CStringGetTextDatum(name),
+							CStringGetTextDatum(text_lookup_name(name)), PG_GETARG_DATUM(1),
+							JsonbPGetDatum(options), JsonbPGetDatum(functions),
+							ObjectIdGetDatum(GetUserId()));
+}

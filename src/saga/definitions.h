@@ -1,0 +1,17 @@
+/* Stored definitions.  A version never changes, so each process parses it once. */
+#ifndef SAGA_DEFINITIONS_H
+#define SAGA_DEFINITIONS_H
+
+#include "saga/definition.h"
+
+typedef struct StoredDefinition
+{
+	const Definition *definition;
+	Oid owner;
+} StoredDefinition;
+
+/* The result lasts at least as long as the transaction. */
+extern const Definition *definitions_get(int32 id);
+extern StoredDefinition definitions_latest(const char *name);
+
+#endif

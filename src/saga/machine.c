@@ -1,0 +1,352 @@
+#include "postgres.h"
+
+#include "saga/machine.h"
+
+const char *const op_names[] = {"action", "compensation", NULL};
+const char *const saga_state_names[] = {
+	"running", "compensating", "completed", "compensated", "compensation_failed", "stuck", NULL};
+
+const char *const event_names[] = {"tick",    "started",  "skipped", "succeeded",
+								   "refused", "failed",   "unknown", "cancelled",
+								   "retried", "resolved", NULL};
+
+static const StepPhase phase_of_op[] = {STEP_ACTING, STEP_COMPENSATING};
+
+bool
+step_is_at(const StepState *step, Op op)
+{
+	return step->phase == phase_of_op[op];
+}
+
+static bool
+is_active(const StepState *step)
+{
+	return step->phase == STEP_ACTING || step->phase == STEP_COMPENSATING;
+}
+
+static Op
+current_op(const StepState *step)
+{
+	return step->phase == STEP_COMPENSATING ? OP_COMPENSATION : OP_ACTION;
+}
+
+static void
+begin_op(StepState *step, Op op)
+{
+	*step = (StepState){phase_of_op[op], .maybe_acted = step->maybe_acted};
+}
+
+static bool
+any_step_in(const Definition *definition, const Progression *saga, StepPhase phase)
+{
+	for (int i = 0; i < definition->step_count; i++)
+		if (saga->steps[i].phase == phase)
+			return true;
+	return false;
+}
+
+bool
+machine_has_given_up(const Definition *definition, const Progression *saga)
+{
+	return any_step_in(definition, saga, STEP_GAVE_UP);
+}
+
+bool
+machine_is_past_pivot(const Definition *definition, const Progression *saga)
+{
+	return definition->pivot != NO_STEP && saga->steps[definition->pivot].phase == STEP_DONE;
+}
+
+bool
+machine_is_aborting(const Progression *saga)
+{
+	return saga->state == SAGA_COMPENSATING || saga->abort_wanted;
+}
+
+/* Sleeping and waiting for a signal do nothing, so they can simply be left. */
+static bool
+only_waits(const Target *target)
+{
+	return target->kind == TARGET_SIGNAL || target->kind == TARGET_SLEEP;
+}
+
+/* While the pivot may have happened, there is no saying which way the saga must go. */
+static bool
+pivot_is_in_doubt(const Definition *definition, const Progression *saga)
+{
+	if (definition->pivot == NO_STEP)
+		return false;
+
+	const StepState *pivot = &saga->steps[definition->pivot];
+
+	return pivot->phase != STEP_DONE &&
+		   !only_waits(&definition->steps[definition->pivot].targets[OP_ACTION]) &&
+		   (pivot->outstanding || pivot->maybe_acted);
+}
+
+/* An attempt whose end we are sure to hear of is waited for, so that it cannot follow its undoing.
+ */
+static void
+stop_action(const Step *step, StepState *state)
+{
+	const Target *target = &step->targets[OP_ACTION];
+
+	if (state->outstanding && !only_waits(target) && target->kind != TARGET_PUBLISH)
+		return;
+	state->maybe_acted |= state->outstanding && !only_waits(target);
+	state->outstanding = false;
+	state->phase = STEP_GAVE_UP;
+}
+
+static bool
+is_ready(const Definition *definition, const Progression *saga, int index)
+{
+	const Step *step = &definition->steps[index];
+
+	for (int i = 0; i < step->after_count; i++)
+	{
+		StepPhase phase = saga->steps[step->after[i]].phase;
+
+		if (phase != STEP_DONE && phase != STEP_SKIPPED)
+			return false;
+	}
+	return true;
+}
+
+static void
+go_forward(const Definition *definition, Progression *saga)
+{
+	for (int i = 0; i < definition->step_count; i++)
+		if (saga->steps[i].phase == STEP_WAITING && is_ready(definition, saga, i))
+			begin_op(&saga->steps[i], OP_ACTION);
+	if (!any_step_in(definition, saga, STEP_ACTING))
+		saga->state = machine_has_given_up(definition, saga) ? SAGA_STUCK : SAGA_COMPLETED;
+}
+
+/* A step is compensated once nothing that depends on it has more to do. */
+static void
+go_back(const Definition *definition, Progression *saga)
+{
+	bool held_up[MAX_STEPS] = {false};
+	bool busy = false;
+
+	for (int n = definition->step_count - 1; n >= 0; n--)
+	{
+		int i = definition->order[n];
+		const Step *step = &definition->steps[i];
+		StepState *state = &saga->steps[i];
+
+		if (state->phase == STEP_ACTING)
+			stop_action(step, state);
+		if (!held_up[i] && state->phase == STEP_TO_COMPENSATE_AGAIN)
+			state->phase = STEP_COMPENSATING;
+		if (!held_up[i] && !is_active(state) && state->phase < STEP_COMPENSATING)
+		{
+			bool had_effect = state->phase == STEP_DONE || state->maybe_acted;
+
+			if (had_effect && step->targets[OP_COMPENSATION].kind != TARGET_NONE)
+				begin_op(state, OP_COMPENSATION);
+			else
+				state->phase = STEP_CLOSED;
+		}
+		busy |= is_active(state);
+		for (int k = 0; k < step->after_count; k++)
+			held_up[step->after[k]] |= held_up[i] || is_active(state);
+	}
+	if (!busy)
+		saga->state = any_step_in(definition, saga, STEP_COMPENSATION_FAILED)
+						  ? SAGA_COMPENSATION_FAILED
+						  : SAGA_COMPENSATED;
+}
+
+/* Draws every consequence of what has happened. */
+static void
+settle(const Definition *definition, Progression *saga)
+{
+	if (saga->state == SAGA_RUNNING)
+	{
+		if (machine_is_past_pivot(definition, saga))
+			saga->abort_wanted = false;
+		else if (!pivot_is_in_doubt(definition, saga) &&
+				 (saga->abort_wanted || machine_has_given_up(definition, saga)))
+			saga->state = SAGA_COMPENSATING;
+	}
+	if (saga->state == SAGA_RUNNING)
+		go_forward(definition, saga);
+	else if (saga->state == SAGA_COMPENSATING)
+		go_back(definition, saga);
+}
+
+bool
+machine_deadline_applies(const Definition *definition, const Progression *saga)
+{
+	return saga->state == SAGA_RUNNING && !saga->abort_wanted &&
+		   !machine_is_past_pivot(definition, saga);
+}
+
+static void
+fail_attempt(const Definition *definition, Progression *saga, const Event *event)
+{
+	StepState *step = &saga->steps[event->step];
+	bool acting = event->op == OP_ACTION;
+	bool refusal_counts =
+		acting && event->kind == EVENT_REFUSED && !machine_is_past_pivot(definition, saga);
+
+	step->maybe_acted |= acting && (event->kind == EVENT_UNKNOWN || event->maybe_acted);
+	step->due_at = event->due_at;
+	if (refusal_counts || step->attempts - step->forgiven >= event->max_attempts)
+		step->phase = acting ? STEP_GAVE_UP : STEP_COMPENSATION_FAILED;
+}
+
+/* A reply names no attempt, and counts even while the step is waiting to be tried again. */
+static bool
+ends_attempt(const StepState *step, const Event *event)
+{
+	if (event->attempt != ANY_ATTEMPT)
+		return step->outstanding && event->attempt == step->attempts;
+	return step->outstanding ||
+		   (step->attempts > 0 && (event->kind == EVENT_SUCCEEDED || event->op == OP_ACTION));
+}
+
+static bool
+apply_to_step(const Definition *definition, Progression *saga, const Event *event)
+{
+	StepState *step = &saga->steps[event->step];
+
+	if (!step_is_at(step, event->op))
+		return false;
+	switch (event->kind)
+	{
+		case EVENT_STARTED:
+			if (event->attempt != step->attempts + !step->outstanding)
+				return false;
+			step->attempts = event->attempt;
+			step->outstanding = true;
+			step->due_at = event->due_at;
+			return true;
+		case EVENT_SKIPPED:
+			if (event->op != OP_ACTION || step->attempts > 0)
+				return false;
+			step->phase = STEP_SKIPPED;
+			return true;
+		default:
+			if (!ends_attempt(step, event))
+				return false;
+			step->outstanding = false;
+			if (event->kind == EVENT_SUCCEEDED)
+				step->phase = event->op == OP_ACTION ? STEP_DONE : STEP_CLOSED;
+			else
+				fail_attempt(definition, saga, event);
+			return true;
+	}
+}
+
+/* Those who cancel a stuck saga have found that its pivot did not happen. */
+static bool
+cancel(const Definition *definition, Progression *saga)
+{
+	if (saga->state == SAGA_STUCK && !machine_is_past_pivot(definition, saga))
+		saga->state = SAGA_COMPENSATING;
+	else if (machine_deadline_applies(definition, saga))
+		saga->abort_wanted = true;
+	else
+		return false;
+	return true;
+}
+
+static bool
+take_over(const Definition *definition, Progression *saga, bool done_by_hand)
+{
+	bool stuck = saga->state == SAGA_STUCK;
+
+	if (!saga_needs_person(saga->state))
+		return false;
+	for (int i = 0; i < definition->step_count; i++)
+	{
+		StepState *step = &saga->steps[i];
+
+		if (step->phase != (stuck ? STEP_GAVE_UP : STEP_COMPENSATION_FAILED))
+			continue;
+		if (done_by_hand)
+			step->phase = stuck ? STEP_DONE : STEP_CLOSED;
+		else
+			step->phase = stuck ? STEP_ACTING : STEP_TO_COMPENSATE_AGAIN;
+		step->forgiven = step->attempts;
+		step->due_at = 0;
+	}
+	saga->state = stuck ? SAGA_RUNNING : SAGA_COMPENSATING;
+	return true;
+}
+
+static bool
+apply(const Definition *definition, Progression *saga, const Event *event)
+{
+	switch (event->kind)
+	{
+		case EVENT_TICK:
+			return event->now >= saga->deadline && saga->state == SAGA_RUNNING &&
+				   cancel(definition, saga);
+		case EVENT_CANCEL:
+			return cancel(definition, saga);
+		case EVENT_RETRY:
+		case EVENT_RESOLVE:
+			return take_over(definition, saga, event->kind == EVENT_RESOLVE);
+		default:
+			return apply_to_step(definition, saga, event);
+	}
+}
+
+bool
+machine_apply(const Definition *definition, Progression *saga, const Event *event)
+{
+	if (!apply(definition, saga, event))
+		return false;
+	settle(definition, saga);
+	return true;
+}
+
+/* The steps must be zeroed. */
+void
+machine_start(const Definition *definition, Progression *saga, TimestampTz now)
+{
+	saga->state = SAGA_RUNNING;
+	saga->abort_wanted = false;
+	saga->deadline = definition->deadline > 0 ? now + definition->deadline : NEVER;
+	settle(definition, saga);
+}
+
+/* SQL comes last, so that remote steps are under way while it runs. */
+Command
+machine_next(const Definition *definition, const Progression *saga, TimestampTz now)
+{
+	Command found = {COMMAND_NONE};
+
+	for (int i = 0; i < definition->step_count; i++)
+	{
+		const StepState *step = &saga->steps[i];
+
+		if (!is_active(step) || step->due_at > now)
+			continue;
+
+		Command command = {step->outstanding ? COMMAND_TIME_OUT : COMMAND_START, i,
+						   current_op(step), step->attempts + !step->outstanding};
+
+		if (definition->steps[i].targets[command.op].kind != TARGET_SQL)
+			return command;
+		if (found.kind == COMMAND_NONE)
+			found = command;
+	}
+	return found;
+}
+
+/* When time alone will next give the saga something to do. */
+TimestampTz
+machine_wake_at(const Definition *definition, const Progression *saga)
+{
+	TimestampTz at = machine_deadline_applies(definition, saga) ? saga->deadline : NEVER;
+
+	for (int i = 0; i < definition->step_count; i++)
+		if (is_active(&saga->steps[i]))
+			at = Min(at, saga->steps[i].due_at);
+	return at;
+}

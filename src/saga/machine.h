@@ -1,0 +1,134 @@
+/*
+ * The coordinator's state machine.  It touches no server state: a definition, a state and an event
+ * go in, and the new state comes out.  machine_next() then says what
+ * to do, and the caller reports on that with further events.
+ *
+ *   running ──► completed
+ *     │  ▲
+ *     │  └───► stuck                      a step at or after the pivot has run out of attempts
+ *     ▼
+ *   compensating ──► compensated
+ *        ▲
+ *        └───► compensation_failed
+ */
+#ifndef SAGA_MACHINE_H
+#define SAGA_MACHINE_H
+
+#include "saga/definition.h"
+
+typedef enum SagaState
+{
+	SAGA_RUNNING,
+	SAGA_COMPENSATING,
+	SAGA_COMPLETED,
+	SAGA_COMPENSATED,
+	SAGA_COMPENSATION_FAILED,
+	SAGA_STUCK,
+} SagaState;
+
+/* These are stored, so add new ones at the end. */
+typedef enum StepPhase
+{
+	STEP_WAITING,
+	STEP_ACTING,
+	STEP_DONE,
+	STEP_SKIPPED,
+	STEP_GAVE_UP, /* on its action; whether that had an effect is in maybe_acted */
+	STEP_COMPENSATING,
+	STEP_COMPENSATION_FAILED,
+	STEP_CLOSED, /* it and all that depend on it are compensated, or had nothing to undo */
+	STEP_TO_COMPENSATE_AGAIN, /* when its turn comes, after saga_retry() */
+} StepPhase;
+
+typedef struct StepState
+{
+	StepPhase phase;
+	bool outstanding; /* an attempt has begun and not ended */
+	bool maybe_acted; /* some attempt of the action has an unknown outcome */
+	int attempts;     /* of the current op */
+	int forgiven;     /* attempts before the last saga_retry() */
+	int32 sink_id;    /* that has the outstanding attempt; the caller's to keep */
+
+	/* Of the next attempt, or of the outstanding one's time-out; NEVER if it has none. */
+	TimestampTz due_at;
+} StepState;
+
+typedef struct Progression
+{
+	SagaState state;
+	bool abort_wanted; /* but it hangs on the pivot's outcome */
+	TimestampTz deadline;
+	StepState *steps;
+} Progression;
+
+typedef enum EventKind
+{
+	EVENT_TICK, /* time has passed */
+	EVENT_STARTED,
+	EVENT_SKIPPED,
+	EVENT_SUCCEEDED,
+	EVENT_REFUSED,
+	EVENT_FAILED,  /* with no effect */
+	EVENT_UNKNOWN, /* it may have had its effect */
+	EVENT_CANCEL,
+	EVENT_RETRY,
+	EVENT_RESOLVE,
+} EventKind;
+
+#define ANY_ATTEMPT 0
+
+typedef struct Event
+{
+	EventKind kind;
+	TimestampTz now;
+	int step;
+	Op op;
+	int attempt;
+	TimestampTz due_at; /* of a start: its time-out.  Of a failure: the next attempt. */
+	int max_attempts;   /* of a failure */
+	bool maybe_acted;   /* of a refusal: the request may have arrived twice */
+} Event;
+
+typedef enum CommandKind
+{
+	COMMAND_NONE,
+	COMMAND_START,    /* answer with EVENT_STARTED or EVENT_SKIPPED */
+	COMMAND_TIME_OUT, /* an outstanding attempt is due; end it, or start it again with a new time */
+} CommandKind;
+
+typedef struct Command
+{
+	CommandKind kind;
+	int step;
+	Op op;
+	int attempt;
+} Command;
+
+extern const char *const saga_state_names[];
+extern const char *const event_names[];
+
+static inline bool
+saga_has_ended(SagaState state)
+{
+	return state == SAGA_COMPLETED || state == SAGA_COMPENSATED;
+}
+
+static inline bool
+saga_needs_person(SagaState state)
+{
+	return state == SAGA_COMPENSATION_FAILED || state == SAGA_STUCK;
+}
+
+extern void machine_start(const Definition *definition, Progression *saga, TimestampTz now);
+
+/* Returns false, and changes nothing, if the event is stale or does not apply. */
+extern bool machine_apply(const Definition *definition, Progression *saga, const Event *event);
+extern Command machine_next(const Definition *definition, const Progression *saga, TimestampTz now);
+extern TimestampTz machine_wake_at(const Definition *definition, const Progression *saga);
+extern bool machine_deadline_applies(const Definition *definition, const Progression *saga);
+extern bool machine_has_given_up(const Definition *definition, const Progression *saga);
+extern bool machine_is_aborting(const Progression *saga);
+extern bool machine_is_past_pivot(const Definition *definition, const Progression *saga);
+extern bool step_is_at(const StepState *step, Op op);
+
+#endif

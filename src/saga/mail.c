@@ -1,0 +1,151 @@
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "saga/mail.h"
+#include "shared/session.h"
+#include "util/catalog.h"
+#include "util/compat.h"
+#include "util/json.h"
+#include "util/table.h"
+
+enum
+{
+	MAIL_SAGA_ID,
+	MAIL_SENT_AT,
+	MAIL_OWNER,
+	MAIL_STEP,
+	MAIL_OP,
+	MAIL_ATTEMPT,
+	MAIL_RETRY_AFTER,
+	MAIL_BACKOFF,
+	MAIL_MAX_BACKOFF,
+	MAIL_MAX_ATTEMPTS,
+	MAIL_MAYBE_ACTED,
+	MAIL_UNRECORDED,
+	MAIL_KIND,
+	MAIL_CODE,
+	MAIL_DETAIL,
+	MAIL_RESULT,
+	MAIL_ANSWER, /* a result as it was received: the dispatcher leaves the parsing to executors */
+	MAIL_COLUMNS,
+};
+
+static void
+insert_mail(const Mail *mail, Oid owner, const Report *report)
+{
+	const Ending *ending = &mail->ending;
+	TimestampTz now = GetCurrentTimestamp();
+	bool answered = report && report->answer;
+	NullableDatum columns[MAIL_COLUMNS] = {
+		[MAIL_SAGA_ID] = argument(UUIDPGetDatum(&mail->to.saga)),
+		[MAIL_SENT_AT] = argument(TimestampTzGetDatum(now)),
+		[MAIL_OWNER] = argument(ObjectIdGetDatum(owner)),
+		[MAIL_STEP] = argument(Int32GetDatum(mail->to.step)),
+		[MAIL_OP] = argument(Int32GetDatum(mail->to.op)),
+		[MAIL_ATTEMPT] = argument(Int32GetDatum(mail->to.number)),
+		[MAIL_RETRY_AFTER] = argument(Int64GetDatum(ending->retry_after)),
+		[MAIL_BACKOFF] = argument(Int64GetDatum(ending->policy.backoff)),
+		[MAIL_MAX_BACKOFF] = argument(Int64GetDatum(ending->policy.max_backoff)),
+		[MAIL_MAX_ATTEMPTS] = argument(Int32GetDatum(ending->policy.max_attempts)),
+		[MAIL_MAYBE_ACTED] = argument(BoolGetDatum(ending->maybe_acted)),
+		[MAIL_UNRECORDED] = argument(BoolGetDatum(mail->unrecorded)),
+		[MAIL_KIND] = argument_text(event_names[ending->kind]),
+		[MAIL_CODE] = argument_text(ending->code),
+		[MAIL_DETAIL] = argument_text(ending->detail),
+		[MAIL_RESULT] = {PointerGetDatum(ending->result), !ending->result},
+		[MAIL_ANSWER] = {answered ? PointerGetDatum(cstring_to_text_with_len(
+										report->answer, (int) report->answer_size))
+								  : 0,
+						 !answered},
+	};
+
+	table_write_row(catalog()->saga_mail, NULL, columns, MAIL_COLUMNS);
+	session_announce_at_commit(owner, QUEUE_MAIL, now);
+}
+
+void
+mail_send(const Mail *mail, Oid owner)
+{
+	insert_mail(mail, owner, NULL);
+}
+
+static EventKind
+judge_report(const Report *report)
+{
+	switch (report->status)
+	{
+		case 400:
+		case 402:
+		case 409:
+		case 422:
+			return EVENT_REFUSED;
+		default:
+			return report->outcome == OUTCOME_DELIVERED ? EVENT_SUCCEEDED
+				   : report->no_effect                  ? EVENT_FAILED
+														: EVENT_UNKNOWN;
+	}
+}
+
+void
+mail_answer(const Answer *answer)
+{
+	const Report *report = &answer->report;
+	Oid owner = run_owner(&answer->attempt.saga);
+	bool succeeded = report->outcome == OUTCOME_DELIVERED;
+	Mail mail = {answer->attempt,
+				 {judge_report(report),
+				  .code = succeeded || report->status == 0 ? NULL : psprintf("%d", report->status),
+				  .detail = succeeded ? NULL : report->error, .maybe_acted = report->sent_twice,
+				  .retry_after = report->retry_after, .policy = answer->policy}};
+
+	if (OidIsValid(owner))
+		insert_mail(&mail, owner, report);
+}
+
+/* The attempt counts, or a step that ends its process would be run for ever. */
+void
+mail_crash(const AttemptId *attempt, Oid owner)
+{
+	mail_send(&(Mail){*attempt, {EVENT_FAILED, .detail = "the executor was terminated"}, true},
+			  owner);
+}
+
+const pg_uuid_t *
+mail_addressee(TupleTableSlot *row)
+{
+	slot_getallattrs(row);
+	return DatumGetUUIDP(row->tts_values[MAIL_SAGA_ID]);
+}
+
+Mail
+mail_read(TupleTableSlot *row)
+{
+	const pg_uuid_t *saga = mail_addressee(row);
+	const Datum *values = row->tts_values;
+	const bool *nulls = row->tts_isnull;
+	Mail mail = {
+		{*saga, DatumGetInt32(values[MAIL_STEP]), DatumGetInt32(values[MAIL_OP]),
+		 DatumGetInt32(values[MAIL_ATTEMPT])},
+		{
+			.kind = options_choose("kind", TextDatumGetCString(values[MAIL_KIND]), event_names),
+			.code = nulls[MAIL_CODE] ? NULL : TextDatumGetCString(values[MAIL_CODE]),
+			.detail = nulls[MAIL_DETAIL] ? NULL : TextDatumGetCString(values[MAIL_DETAIL]),
+			.result = nulls[MAIL_RESULT] ? NULL : DatumGetJsonbPCopy(values[MAIL_RESULT]),
+			.maybe_acted = DatumGetBool(values[MAIL_MAYBE_ACTED]),
+			.retry_after = DatumGetInt64(values[MAIL_RETRY_AFTER]),
+			.policy = {DatumGetInt32(values[MAIL_MAX_ATTEMPTS]),
+					   DatumGetInt64(values[MAIL_BACKOFF]),
+					   DatumGetInt64(values[MAIL_MAX_BACKOFF])},
+		},
+		DatumGetBool(values[MAIL_UNRECORDED]),
+	};
+
+	if (!nulls[MAIL_ANSWER])
+	{
+		bytea *answer = DatumGetByteaPP(values[MAIL_ANSWER]);
+
+		mail.ending.result = json_try_parse(VARDATA_ANY(answer), VARSIZE_ANY_EXHDR(answer));
+	}
+	return mail;
+}

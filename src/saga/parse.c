@@ -1,0 +1,260 @@
+#include "postgres.h"
+
+#include "nodes/bitmapset.h"
+#include "utils/builtins.h"
+
+#include "saga/machine.h"
+#include "saga/parse.h"
+#include "saga/target.h"
+#include "util/json.h"
+#include "util/text.h"
+
+#define MAX_DEFINITION_SIZE ((size_t) 1024 * 1024)
+
+#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
+
+typedef struct StepFields
+{
+	char *name;
+	Jsonb *targets[OP_COUNT];
+	JsonbValue *after;
+	char *when;
+	bool pivot;
+} StepFields;
+
+typedef struct Parser
+{
+	Definition *definition;
+	TargetSettings defaults;
+	JsonbValue **afters;
+	TargetBinder bind;
+	void *bind_arg;
+
+	/* Where we are, for errors. */
+	int step;
+	const char *part;
+} Parser;
+
+static const Option step_options[] = {
+	{"name", OPTION_TEXT, offsetof(StepFields, name), .required = true},
+	{"action", OPTION_OBJECT, offsetof(StepFields, targets[OP_ACTION]), .required = true},
+	{"compensation", OPTION_OBJECT, offsetof(StepFields, targets[OP_COMPENSATION])},
+	{"after", OPTION_ANY, offsetof(StepFields, after)},
+	{"when", OPTION_TEXT, offsetof(StepFields, when)},
+	{"pivot", OPTION_BOOLEAN, offsetof(StepFields, pivot)},
+	{NULL},
+};
+
+static const Option definition_options[] = {
+	{"deadline", OPTION_DURATION, offsetof(Definition, deadline)},
+	{NULL},
+};
+
+int
+definition_find_step(const Definition *definition, const char *name)
+{
+	char *wanted = text_trim(name);
+
+	for (int i = 0; i < definition->step_count; i++)
+		if (definition->steps[i].name && pg_strcasecmp(definition->steps[i].name, wanted) == 0)
+			return i;
+	return NO_STEP;
+}
+
+/* With two takers, a repeated signal could not be told from a second one. */
+static void
+check_signal_is_unused(const Definition *definition, const char *signal)
+{
+	for (int i = 0; i < definition->step_count; i++)
+		for (Op op = 0; op < OP_COUNT; op++)
+		{
+			const Target *other = &definition->steps[i].targets[op];
+
+			if (other->kind == TARGET_SIGNAL && pg_strcasecmp(other->name, signal) == 0)
+				refuse(errmsg("step \"%s\" waits for signal \"%s\" already",
+							  definition->steps[i].name, signal));
+		}
+}
+
+static void
+read_name(Parser *parser, Jsonb *object)
+{
+	JsonbValue *value = json_member(options_normalize(object), "name");
+	char *name = value ? json_scalar_text(value) : NULL;
+
+	if (!name)
+		return; /* reading the options will say so */
+	name = text_trim(name);
+	text_check_label("the name", name, strlen(name), MAX_NAME_SIZE);
+	if (definition_find_step(parser->definition, name) != NO_STEP)
+		refuse(errmsg("an earlier step is named \"%s\" too", name));
+	parser->definition->steps[parser->step].name = name;
+}
+
+static void
+read_step(Parser *parser, JsonbValue *value)
+{
+	Definition *definition = parser->definition;
+	Step *step = &definition->steps[parser->step];
+	StepFields fields = {0};
+	TargetSettings settings = {0};
+
+	if (value->type != jbvBinary || !JsonContainerIsObject(value->val.binary.data))
+		refuse(errmsg("a step must be a JSON object"));
+	read_name(parser, JsonbValueToJsonb(value));
+	target_read_options(JsonbValueToJsonb(value), step_options, &fields, &settings);
+	target_check_codes(&settings);
+	parser->afters[parser->step] = fields.after;
+	if (fields.pivot && definition->pivot != NO_STEP)
+		refuse(
+			errmsg("step \"%s\" is the pivot already", definition->steps[definition->pivot].name));
+	if (fields.pivot)
+		definition->pivot = parser->step;
+
+	for (Op op = 0; op < OP_COUNT; op++)
+	{
+		if (!fields.targets[op])
+			continue;
+		parser->part = op_names[op];
+
+		Target target = target_parse(fields.targets[op], &settings, &parser->defaults);
+
+		if (target.kind == TARGET_SIGNAL)
+			check_signal_is_unused(definition, target.name);
+		parser->bind(&target, parser->bind_arg);
+		step->targets[op] = target;
+	}
+	parser->part = "when";
+	if (fields.when)
+		step->when = DirectFunctionCall1(jsonpath_in, CStringGetDatum(fields.when));
+	parser->part = NULL;
+}
+
+static void
+read_after(Definition *definition, int index, JsonbValue *after)
+{
+	Step *step = &definition->steps[index];
+	List *names = after ? json_as_list(after) : NIL;
+	ListCell *cell;
+
+	step->after = palloc((list_length(names) + 1) * sizeof(int));
+	if (!after && index > 0)
+		step->after[step->after_count++] = index - 1;
+	foreach(cell, names)
+	{
+		char *name = json_scalar_text(lfirst(cell));
+		int other = name ? definition_find_step(definition, name) : NO_STEP;
+
+		if (!name)
+			refuse(errmsg("\"after\" must list the names of steps"));
+		if (other == NO_STEP)
+			refuse(errmsg("\"after\" names step \"%s\", which does not exist", name));
+		step->after[step->after_count++] = other;
+	}
+}
+
+/* Appends the step to the order after all that it depends on, and returns those and itself. */
+static Bitmapset *
+place_step(Parser *parser, int index, Bitmapset **lineages, Bitmapset **entered, int *placed)
+{
+	const Step *step = &parser->definition->steps[index];
+	Bitmapset *lineage = bms_make_singleton(index);
+
+	if (lineages[index])
+		return lineages[index];
+	parser->step = index;
+	if (bms_is_member(index, *entered))
+		refuse(errmsg("it depends on itself, through \"after\""),
+			   errhint("A step with no \"after\" follows the one before it."));
+	*entered = bms_add_member(*entered, index);
+	for (int i = 0; i < step->after_count; i++)
+		lineage =
+			bms_add_members(lineage, place_step(parser, step->after[i], lineages, entered, placed));
+	parser->definition->order[(*placed)++] = index;
+	return lineages[index] = lineage;
+}
+
+static void
+order_steps(Parser *parser)
+{
+	Definition *definition = parser->definition;
+	Bitmapset *lineages[MAX_STEPS] = {NULL};
+	Bitmapset *entered = NULL;
+	int pivot = definition->pivot;
+	int placed = 0;
+
+	for (int i = 0; i < definition->step_count; i++)
+		place_step(parser, i, lineages, &entered, &placed);
+
+	/* Whether a failure of such a step is undone would depend on which of the two ends first. */
+	for (parser->step = 0; pivot != NO_STEP && parser->step < definition->step_count;
+		 parser->step++)
+		if (!bms_is_member(parser->step, lineages[pivot]) &&
+			!bms_is_member(pivot, lineages[parser->step]))
+			refuse(errmsg("it can run at the same time as the pivot, step \"%s\"",
+						  definition->steps[pivot].name),
+				   errhint("Use \"after\" to put it before or after the pivot."));
+}
+
+static void
+read_steps(Parser *parser, Jsonb *steps)
+{
+	int count = parser->definition->step_count;
+
+	for (parser->step = 0; parser->step < count; parser->step++)
+		read_step(parser, getIthJsonbValueFromContainer(&steps->root, parser->step));
+	for (parser->step = 0; parser->step < count; parser->step++)
+		read_after(parser->definition, parser->step, parser->afters[parser->step]);
+	order_steps(parser);
+}
+
+/* Into the message itself, as many clients show nothing else. */
+static void
+rethrow_with_place(const Parser *parser)
+{
+	ErrorData *error = CopyErrorData();
+	const char *name = parser->definition->steps[parser->step].name;
+
+	FlushErrorState();
+	error->message =
+		psprintf("step %d%s%s%s: %s", parser->step + 1, name ? psprintf(" (\"%s\")", name) : "",
+				 parser->part ? ", " : "", parser->part ? parser->part : "", error->message);
+	ReThrowError(error);
+}
+
+/* Allocates in the current memory context. */
+Definition *
+definition_parse(Jsonb *steps, Jsonb *options, TargetBinder bind, void *arg)
+{
+	if (!JB_ROOT_IS_ARRAY(steps) || JB_ROOT_IS_SCALAR(steps) || JB_ROOT_COUNT(steps) == 0)
+		refuse(errmsg("steps must be a JSON array with at least one step"));
+	if (JB_ROOT_COUNT(steps) > MAX_STEPS || VARSIZE(steps) > MAX_DEFINITION_SIZE)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the definition is too large"),
+				errdetail("The limit is %d steps and %zu bytes.", MAX_STEPS, MAX_DEFINITION_SIZE));
+
+	int count = (int) JB_ROOT_COUNT(steps);
+	MemoryContext caller = CurrentMemoryContext;
+	Definition *definition = palloc(sizeof(Definition));
+	Parser *parser = palloc(sizeof(Parser));
+
+	*definition = (Definition){.steps = palloc0(count * sizeof(Step)),
+							   .step_count = count,
+							   .order = palloc(count * sizeof(int)),
+							   .pivot = NO_STEP};
+	*parser = (Parser){definition, .afters = palloc(count * sizeof(JsonbValue *)), bind, arg};
+	target_read_options(options, definition_options, definition, &parser->defaults);
+	target_check_codes(&parser->defaults);
+
+	PG_TRY();
+	{
+		read_steps(parser, steps);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		rethrow_with_place(parser);
+	}
+	PG_END_TRY();
+	return definition;
+}

@@ -1,0 +1,15 @@
+/* Turns a definition's JSON into a Definition, or says what is wrong with it and in which step. */
+#ifndef SAGA_PARSE_H
+#define SAGA_PARSE_H
+
+#include "saga/definition.h"
+
+#define MAX_NAME_SIZE 255
+
+/* Checks or completes a target's name.  Its errors are reported as those of the step. */
+typedef void (*TargetBinder)(Target *target, void *arg);
+
+extern Definition *definition_parse(Jsonb *steps, Jsonb *options, TargetBinder bind, void *arg);
+extern int definition_find_step(const Definition *definition, const char *name);
+
+#endif

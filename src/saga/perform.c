@@ -1,0 +1,263 @@
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/numeric.h"
+#include "utils/timestamp.h"
+
+#include "log/enqueue.h"
+#include "log/slot.h"
+#include "saga/perform.h"
+#include "util/json.h"
+#include "util/user_function.h"
+
+#define MAX_DEPTH 16
+#define MAX_DETAIL_SIZE 1000
+
+/* A call is always answered, unless its sink is dropped.  This is how often that is looked for. */
+#define SHORTEST_SINK_CHECK SECONDS(5)
+#define LONGEST_SINK_CHECK SECONDS(3600)
+
+/* All that is known about the attempt being made. */
+typedef struct Attempt
+{
+	Run *run;
+	AttemptId id;
+	const Target *target;
+	TimestampTz now;
+	char saga_id[UUID_TEXT_SIZE];
+	char *idempotency_key;
+} Attempt;
+
+AttemptId
+command_attempt(const Run *run, Command command)
+{
+	return (AttemptId){run->id, command.step, command.op, command.attempt};
+}
+
+bool
+command_runs_user_code(const Run *run, Command command)
+{
+	return run->definition->steps[command.step].targets[command.op].kind == TARGET_SQL;
+}
+
+Ending
+ending_from_error(const ErrorData *error)
+{
+	char *code = pstrdup(unpack_sql_state(error->sqlerrcode));
+	int length = pg_mbcliplen(error->message, (int) strlen(error->message), MAX_DETAIL_SIZE);
+
+	return (Ending){user_function_refused(error->sqlerrcode) ? EVENT_REFUSED : EVENT_FAILED, code,
+					psprintf("%.*s (SQLSTATE %s)", length, error->message, code)};
+}
+
+/* What a step is given. */
+static Jsonb *
+make_context(const Attempt *attempt)
+{
+	const Run *run = attempt->run;
+	JsonMember members[] = {
+		{"op", json_string(op_names[attempt->id.op])},
+		{"key", json_string(run->key)},
+		{"step", json_string(run->definition->steps[attempt->id.step].name)},
+		{"input", json_value(DatumGetJsonbP(run->input))},
+		{"attempt", {jbvNumeric, .val.numeric = int64_to_numeric(attempt->id.number)}},
+		{"results", json_value(DatumGetJsonbP(run->results))},
+		{"saga_id", json_string(attempt->saga_id)},
+		{"idempotency_key", json_string(attempt->idempotency_key)},
+	};
+
+	return json_object_of(members, lengthof(members));
+}
+
+/* A path that is no predicate counts as true if it finds anything but false. */
+static bool
+condition_holds(const Attempt *attempt, Datum condition)
+{
+	Datum items = DirectFunctionCall4(jsonb_path_query_array, JsonbPGetDatum(make_context(attempt)),
+									  condition, JsonbPGetDatum(json_object_of(NULL, 0)),
+									  BoolGetDatum(false));
+	JsonbValue *first = getIthJsonbValueFromContainer(&DatumGetJsonbP(items)->root, 0);
+
+	/* To skip the step would be to guess. */
+	if (first && first->type == jbvNull)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("\"when\" is neither true nor false; it may compare values of different types"));
+	return first && (first->type != jbvBool || first->val.boolean);
+}
+
+/* The saga's deadline, if it can still cut this attempt short. */
+static TimestampTz
+deadline_of(const Attempt *attempt)
+{
+	const Run *run = attempt->run;
+
+	return machine_deadline_applies(run->definition, &run->progression) ? run->progression.deadline
+																		: NEVER;
+}
+
+static void
+begin(const Attempt *attempt, Duration timeout)
+{
+	coordinator_begin_attempt(attempt->run, &attempt->id,
+							  timeout > 0 ? attempt->now + timeout : NEVER);
+}
+
+static void
+end(const Attempt *attempt, EventKind kind, const char *detail)
+{
+	coordinator_end_attempt(attempt->run, &attempt->id, &(Ending){kind, .detail = detail});
+}
+
+static Duration
+timeout_or_default(const Attempt *attempt)
+{
+	return attempt->target->policy.timeout > 0 ? attempt->target->policy.timeout
+											   : default_policy.timeout;
+}
+
+static void
+run_function(const Attempt *attempt)
+{
+	Duration timeout = Min(timeout_or_default(attempt), deadline_of(attempt) - attempt->now);
+	Jsonb *result = user_function_call(attempt->target->name, make_context(attempt), timeout);
+
+	if (attempt->id.op == OP_ACTION)
+		coordinator_check_result(attempt->run, result);
+	begin(attempt, 0);
+	coordinator_end_attempt(attempt->run, &attempt->id,
+							&(Ending){EVENT_SUCCEEDED, .result = result});
+}
+
+static void
+begin_watching_sink(const Attempt *attempt)
+{
+	begin(attempt, Min(Max(attempt->now - attempt->run->started_at, SHORTEST_SINK_CHECK),
+					   LONGEST_SINK_CHECK));
+}
+
+static void
+call_sink(const Attempt *attempt)
+{
+	const Target *target = attempt->target;
+	int32 sink_id = calls_find_sink(target->name);
+
+	if (sink_id == NO_SINK)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("sink \"%s\" does not exist", target->name));
+	calls_enqueue(sink_id,
+				  &(Call){attempt->id, attempt->idempotency_key, target->path,
+						  target->policy.timeout, deadline_of(attempt), make_context(attempt)});
+	attempt->run->progression.steps[attempt->id.step].sink_id = sink_id;
+	begin_watching_sink(attempt);
+}
+
+/* The key keeps a compensation behind its action. */
+static void
+publish(const Attempt *attempt)
+{
+	const Run *run = attempt->run;
+	Jsonb *headers = json_with(NULL, "idempotency-key", json_string(attempt->idempotency_key));
+
+	enqueue_own(attempt->target->name, run->key ? run->key : attempt->saga_id, headers,
+				make_context(attempt), NEVER);
+	begin(attempt, timeout_or_default(attempt));
+	if (attempt->target->await_reply)
+		coordinator_take_early_reply(attempt->run, &attempt->id);
+	else
+		end(attempt, EVENT_SUCCEEDED, NULL);
+}
+
+static void
+start_child(const Attempt *attempt)
+{
+	Run *run = attempt->run;
+
+	if (run->depth == MAX_DEPTH)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("sagas are nested more than %d deep", MAX_DEPTH));
+
+	Run *child =
+		coordinator_create(attempt->target->name, JsonbPGetDatum(DatumGetJsonbP(run->input)), NULL);
+
+	child->depth = run->depth + 1;
+	child->parent = attempt->id;
+	coordinator_launch(child);
+	coordinator_note_child(run, attempt->id.step, &child->id);
+	begin(attempt, attempt->target->policy.timeout);
+}
+
+static void
+start(const Attempt *attempt)
+{
+	switch (attempt->target->kind)
+	{
+		case TARGET_SQL:
+			run_function(attempt);
+			break;
+		case TARGET_SINK:
+			call_sink(attempt);
+			break;
+		case TARGET_PUBLISH:
+			publish(attempt);
+			break;
+		case TARGET_SIGNAL:
+			begin(attempt, attempt->target->policy.timeout);
+			coordinator_take_early_reply(attempt->run, &attempt->id);
+			break;
+		case TARGET_SLEEP:
+			begin(attempt, attempt->target->sleep);
+			break;
+		default:
+			start_child(attempt);
+	}
+}
+
+static void
+handle_time_out(const Attempt *attempt)
+{
+	Run *run = attempt->run;
+
+	switch (attempt->target->kind)
+	{
+		case TARGET_SINK:
+			if (calls_find_sink(attempt->target->name) ==
+				run->progression.steps[attempt->id.step].sink_id)
+				begin_watching_sink(attempt);
+			else
+				end(attempt, EVENT_UNKNOWN, "the sink was dropped");
+			break;
+		case TARGET_PUBLISH:
+			end(attempt, EVENT_UNKNOWN, "timed out waiting for a reply");
+			break;
+		case TARGET_SIGNAL:
+			end(attempt, EVENT_FAILED, "timed out waiting for the signal");
+			break;
+		case TARGET_SLEEP:
+			end(attempt, EVENT_SUCCEEDED, NULL);
+			break;
+		default:
+			/* The child says how it ended. */
+			coordinator_cancel_child(run, attempt->id.step, "its parent's step timed out");
+			begin(attempt, 0);
+	}
+}
+
+void
+perform(Run *run, Command command)
+{
+	const Step *step = &run->definition->steps[command.step];
+	Attempt attempt = {run, command_attempt(run, command), &step->targets[command.op],
+					   GetCurrentTimestamp()};
+
+	uuid_to_text(&run->id, attempt.saga_id);
+	attempt.idempotency_key =
+		psprintf("%s-%d-%s", attempt.saga_id, command.step + 1, op_names[command.op]);
+	if (command.kind == COMMAND_TIME_OUT)
+		handle_time_out(&attempt);
+	else if (step->when && command.op == OP_ACTION && command.attempt == 1 &&
+			 !condition_holds(&attempt, step->when))
+		coordinator_skip(run, command.step);
+	else
+		start(&attempt);
+}

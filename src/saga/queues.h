@@ -1,0 +1,15 @@
+/* Reads the two tables that executors take work from, by owner and time. */
+#ifndef SAGA_QUEUES_H
+#define SAGA_QUEUES_H
+
+#include "shared/seats.h"
+#include "util/table.h"
+
+/* Rows are the latest committed ones.  Both tables have the saga's id first. */
+extern void queue_open(IndexReader *reader, WorkQueue queue, Oid owner, TimestampTz from);
+extern bool queue_next(IndexReader *reader, TimestampTz *due_at);
+
+/* Calls back with the earliest time in each queue, for each owner that has anything in it. */
+extern void queues_survey(void (*found)(Oid owner, TimestampTz due_at));
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * One saga's row.  Whoever holds the saga's lock may change it, and reads it with no regard to
+ * snapshots, so the bookkeeping works the same at any isolation level.
+ */
+#ifndef SAGA_RUN_H
+#define SAGA_RUN_H
+
+#include "access/htup.h"
+#include "storage/lock.h"
+#include "utils/snapshot.h"
+
+#include "saga/machine.h"
+#include "shared/seats.h"
+
+typedef struct Run
+{
+	pg_uuid_t id;
+	const Definition *definition;
+	Oid owner;
+	Progression progression;
+	TimestampTz started_at;
+	TimestampTz wake_at; /* as stored; NEVER if only others can move it on */
+	int entry_count;
+	int depth;        /* of nesting in other sagas */
+	AttemptId parent; /* if the depth is not 0 */
+	const char *key;
+	const char *error;
+
+	/* As stored, so that they are not fetched or written again unless they must be. */
+	Datum input;
+	Datum results;
+	Datum mailbox; /* early replies and children's ids; 0 if there are none */
+
+	HeapTuple stored; /* NULL until it has been inserted */
+	bool changed;
+} Run;
+
+extern LOCKTAG run_lock_tag(const pg_uuid_t *id);
+extern bool run_lock(const pg_uuid_t *id, bool wait);
+
+extern Run *run_find(const pg_uuid_t *id, Snapshot snapshot);
+extern Run *run_find_latest(const pg_uuid_t *id);
+extern Oid run_owner(const pg_uuid_t *id);
+extern Datum run_forgotten_state(const pg_uuid_t *id);
+extern char *run_current_steps(const Run *run);
+extern void run_save(Run *run, TimestampTz now);
+
+/* The step may be NO_STEP, and the detail NULL. */
+extern void run_log(Run *run, int step, Op op, int attempt, const char *outcome,
+					const char *detail);
+
+#endif

@@ -1,0 +1,194 @@
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/formatting.h"
+
+#include "log/enqueue.h"
+#include "saga/target.h"
+#include "util/json.h"
+#include "util/text.h"
+
+#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
+
+typedef struct TargetFields
+{
+	char *names[TARGET_SAGA + 1]; /* by kind */
+	Duration sleep;
+	char *path;
+	bool await_reply;
+} TargetFields;
+
+static const Option target_options[] = {
+	{"sql", OPTION_TEXT, offsetof(TargetFields, names[TARGET_SQL])},
+	{"sink", OPTION_TEXT, offsetof(TargetFields, names[TARGET_SINK])},
+	{"publish", OPTION_TEXT, offsetof(TargetFields, names[TARGET_PUBLISH])},
+	{"signal", OPTION_TEXT, offsetof(TargetFields, names[TARGET_SIGNAL])},
+	{"sleep", OPTION_DURATION, offsetof(TargetFields, sleep)},
+	{"saga", OPTION_TEXT, offsetof(TargetFields, names[TARGET_SAGA])},
+	{"path", OPTION_TEXT, offsetof(TargetFields, path)},
+	{"await_reply", OPTION_BOOLEAN, offsetof(TargetFields, await_reply)},
+	{NULL},
+};
+
+static const Option code_options[] = {
+	{"refuse_on", OPTION_ANY, offsetof(TargetSettings, refuse_on)},
+	{"retry_on", OPTION_ANY, offsetof(TargetSettings, retry_on)},
+	{NULL},
+};
+
+/* Reads an object that has the settings, and options of its own. */
+void
+target_read_options(Jsonb *object, const Option *own, void *fields, TargetSettings *settings)
+{
+	OptionGroup groups[] = {
+		{own, fields}, {policy_options, &settings->policy}, {code_options, settings}};
+
+	options_read(options_normalize(object), groups, lengthof(groups));
+}
+
+static bool
+is_code(const char *code)
+{
+	size_t length = strlen(code);
+
+	if (length == 3)
+		return strspn(code, "0123456789") == 3 && code[0] >= '3' && code[0] <= '5';
+	return (length == 2 || length == 5) &&
+		   strspn(code, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") == length;
+}
+
+static List *
+parse_codes(const char *option, JsonbValue *value)
+{
+	List *codes = value ? json_as_list(value) : NIL;
+	ListCell *cell;
+
+	foreach(cell, codes)
+	{
+		char *text = json_scalar_text(lfirst(cell));
+		char *code = text ? text_trim(asc_toupper(text, strlen(text))) : "";
+
+		if (!is_code(code))
+			refuse(errmsg("invalid value for option \"%s\"", option),
+				   errdetail(
+					   "It takes HTTP statuses from 300 to 599, SQLSTATEs such as \"23505\", and "
+					   "their classes such as \"23\"."));
+		lfirst(cell) = code;
+	}
+	return codes;
+}
+
+void
+target_check_codes(const TargetSettings *settings)
+{
+	(void) parse_codes("refuse_on", settings->refuse_on);
+	(void) parse_codes("retry_on", settings->retry_on);
+}
+
+static bool
+lists(List *codes, const char *code, size_t length)
+{
+	ListCell *cell;
+
+	foreach(cell, codes)
+		if (strlen(lfirst(cell)) == length && strncmp(lfirst(cell), code, length) == 0)
+			return true;
+	return false;
+}
+
+/* A whole code counts for more than its class, and retrying for more than refusing. */
+bool
+target_refuses_on(const Target *target, const char *code, bool by_default)
+{
+	for (size_t length = strlen(code); length >= 2; length = length == 5 ? 2 : 0)
+	{
+		if (lists(target->retry_on, code, length))
+			return false;
+		if (lists(target->refuse_on, code, length))
+			return true;
+	}
+	return by_default;
+}
+
+/* It may add to the sink's address, but not lead out of it. */
+static const char *
+checked_path(const char *path)
+{
+	char *lower = asc_tolower(path, strlen(path));
+
+	for (const char *c = path; *c; c++)
+		if (*c <= ' ' || *c > '~' || *c == '#' || *c == '\\')
+			refuse(errmsg("invalid path \"%s\"", path),
+				   errhint("Percent-encode spaces, \"#\" and all that is not ASCII."));
+	if (strstr(path, "..") || strstr(lower, "%2e") || strstr(path, "://"))
+		refuse(errmsg("invalid path \"%s\"", path),
+			   errdetail("A path is added to the sink's URL, and must stay below it."));
+	return *path == '/' ? path : psprintf("/%s", path);
+}
+
+static TargetKind
+only_kind(const TargetFields *fields)
+{
+	TargetKind found = fields->sleep > 0 ? TARGET_SLEEP : TARGET_NONE;
+	int count = found != TARGET_NONE;
+
+	for (TargetKind kind = TARGET_SQL; kind <= TARGET_SAGA; kind++)
+		if (fields->names[kind])
+		{
+			found = kind;
+			count++;
+		}
+	if (count != 1)
+		refuse(errmsg(
+			"a target needs exactly one of \"sql\", \"sink\", \"publish\", \"signal\", \"sleep\" and \"saga\""));
+	if (fields->path && found != TARGET_SINK)
+		refuse(errmsg("\"path\" needs a \"sink\" target"));
+	if (fields->await_reply && found != TARGET_PUBLISH)
+		refuse(errmsg("\"await_reply\" needs a \"publish\" target"));
+	return found;
+}
+
+static void
+inherit(TargetSettings *settings, const TargetSettings *outer)
+{
+	policy_fill(&settings->policy, &outer->policy);
+	if (!settings->refuse_on)
+		settings->refuse_on = outer->refuse_on;
+	if (!settings->retry_on)
+		settings->retry_on = outer->retry_on;
+}
+
+Target
+target_parse(Jsonb *object, const TargetSettings *of_step, const TargetSettings *of_definition)
+{
+	TargetFields fields = {0};
+	TargetSettings settings = {0};
+
+	target_read_options(object, target_options, &fields, &settings);
+
+	TargetKind kind = only_kind(&fields);
+
+	inherit(&settings, of_step);
+
+	/* Defaults that are meant for calls would stretch a wait for a signal, or cut a child short. */
+	Duration own_timeout = settings.policy.timeout;
+
+	if (kind == TARGET_SIGNAL && settings.policy.max_attempts == 0)
+		settings.policy.max_attempts = 1;
+	inherit(&settings, of_definition);
+	if (kind == TARGET_SAGA)
+		settings.policy.timeout = own_timeout;
+
+	if (kind == TARGET_PUBLISH)
+		(void) enqueue_check_topic(CStringGetTextDatum(fields.names[kind]));
+	return (Target){
+		.kind = kind,
+		.name = fields.names[kind],
+		.path = fields.path ? checked_path(fields.path) : NULL,
+		.await_reply = fields.await_reply,
+		.sleep = fields.sleep,
+		.policy = settings.policy,
+		.refuse_on = parse_codes("refuse_on", settings.refuse_on),
+		.retry_on = parse_codes("retry_on", settings.retry_on),
+	};
+}

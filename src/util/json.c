@@ -1,0 +1,143 @@
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "util/json.h"
+#include "util/text.h"
+
+/* The text of a JSON string, number or boolean; NULL for anything else. */
+char *
+json_scalar_text(const JsonbValue *value)
+{
+	switch (value->type)
+	{
+		case jbvString:
+			return pnstrdup(value->val.string.val, value->val.string.len);
+		case jbvNumeric:
+			return numeric_normalize(value->val.numeric);
+		case jbvBool:
+			return pstrdup(value->val.boolean ? "true" : "false");
+		default:
+			return NULL;
+	}
+}
+
+/* Steps through the members of a JSON object, passing over those that are null. */
+bool
+json_next_pair(JsonbIterator **iterator, char **key, JsonbValue *value)
+{
+	JsonbIteratorToken token;
+
+	while ((token = JsonbIteratorNext(iterator, value, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			*key = json_scalar_text(value);
+		else if (token == WJB_VALUE && value->type != jbvNull)
+			return true;
+	}
+	return false;
+}
+
+/* The elements of an array.  Any other value stands for a list of itself. */
+List *
+json_as_list(JsonbValue *value)
+{
+	List *elements = NIL;
+
+	if (value->type != jbvBinary || !JsonContainerIsArray(value->val.binary.data))
+		return list_make1(value);
+	for (uint32 i = 0; i < JsonContainerSize(value->val.binary.data); i++)
+		elements = lappend(elements, getIthJsonbValueFromContainer(value->val.binary.data, i));
+	return elements;
+}
+
+JsonbValue *
+json_member(Jsonb *object, const char *key)
+{
+	return object ? getKeyJsonValueFromContainer(&object->root, key, (int) strlen(key), NULL)
+				  : NULL;
+}
+
+/*
+ * What a peer sent, as JSON if it is that, else as a string if it is text, else NULL.  Parsing
+ * holds nothing but memory, so its errors need no subtransaction.
+ */
+Jsonb *
+json_try_parse(const char *utf8, size_t size)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	char *volatile text = NULL;
+	Jsonb *volatile json = NULL;
+
+	PG_TRY();
+	{
+		text = pg_any_to_server(pnstrdup(utf8, size), (int) strnlen(utf8, size), PG_UTF8);
+		json = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
+	}
+	PG_CATCH();
+	{
+		int category = ERRCODE_TO_CATEGORY(geterrcode());
+
+		if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
+			category != ERRCODE_FEATURE_NOT_SUPPORTED)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+	}
+	PG_END_TRY();
+
+	if (json || !text)
+		return json;
+
+	JsonbValue string = json_string(text);
+
+	return JsonbValueToJsonb(&string);
+}
+
+JsonbValue
+json_string(const char *string)
+{
+	if (!string)
+		return (JsonbValue){jbvNull};
+	return (JsonbValue){jbvString,
+						.val.string = {(int) strlen(string), unconstify(char *, string)}};
+}
+
+JsonbValue
+json_value(Jsonb *json)
+{
+	JsonbValue value = {jbvNull};
+
+	if (json && !JsonbExtractScalar(&json->root, &value))
+		JsonbToJsonbValue(json, &value);
+	return value;
+}
+
+Jsonb *
+json_object_of(const JsonMember *members, int count)
+{
+	JsonbParseState *state = NULL;
+
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	for (int i = 0; i < count; i++)
+	{
+		JsonbValue key = json_string(members[i].key);
+		JsonbValue value = members[i].value;
+
+		pushJsonbValue(&state, WJB_KEY, &key);
+		pushJsonbValue(&state, WJB_VALUE, &value);
+	}
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
+/* A copy of the object with one member set. */
+Jsonb *
+json_with(Jsonb *object, const char *key, JsonbValue value)
+{
+	Jsonb *member = json_object_of(&(JsonMember){key, value}, 1);
+
+	if (!object)
+		return member;
+	return DatumGetJsonbP(
+		DirectFunctionCall2(jsonb_concat, JsonbPGetDatum(object), JsonbPGetDatum(member)));
+}

@@ -1,0 +1,27 @@
+/* Shorthands for reading and building jsonb. */
+#ifndef UTIL_JSON_H
+#define UTIL_JSON_H
+
+#include "nodes/pg_list.h"
+#include "utils/jsonb.h"
+
+extern char *json_scalar_text(const JsonbValue *value);
+extern bool json_next_pair(JsonbIterator **iterator, char **key, JsonbValue *value);
+extern List *json_as_list(JsonbValue *value);
+extern JsonbValue *json_member(Jsonb *object, const char *key);
+extern Jsonb *json_try_parse(const char *utf8, size_t size);
+
+/* NULL stands for JSON's null, and for an object that is yet to be made. */
+extern JsonbValue json_string(const char *string);
+extern JsonbValue json_value(Jsonb *json);
+extern Jsonb *json_with(Jsonb *object, const char *key, JsonbValue value);
+
+typedef struct JsonMember
+{
+	const char *key;
+	JsonbValue value;
+} JsonMember;
+
+extern Jsonb *json_object_of(const JsonMember *members, int count);
+
+#endif

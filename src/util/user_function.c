@@ -1,0 +1,198 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/timeout.h"
+#include "utils/varlena.h"
+
+#include "util/catalog.h"
+#include "util/text.h"
+#include "util/user_function.h"
+
+static Oid
+find_in_schema(const char *name, Oid schema)
+{
+	Oid argument_type = JSONBOID;
+
+	return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, CStringGetDatum(name),
+						   PointerGetDatum(buildoidvector(&argument_type, 1)),
+						   ObjectIdGetDatum(schema));
+}
+
+/* The name is spelled as in SQL, and may end in "(jsonb)". */
+static Oid
+find_function(const char *name, List *search_path)
+{
+	char *words = text_trim(name);
+	size_t length = strlen(words);
+	Oid function = InvalidOid;
+	List *parts;
+	ListCell *cell;
+
+	if (length > strlen("(jsonb)") &&
+		pg_strcasecmp(words + length - strlen("(jsonb)"), "(jsonb)") == 0)
+		words[length - strlen("(jsonb)")] = '\0';
+	if (!SplitIdentifierString(words, '.', &parts) || parts == NIL || list_length(parts) > 2)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME), errmsg("invalid function name \"%s\"", name));
+	if (list_length(parts) == 2)
+		search_path = list_make1_oid(get_namespace_oid(linitial(parts), true));
+	foreach(cell, search_path)
+		if (!OidIsValid(function) && !isAnyTempNamespace(lfirst_oid(cell)))
+			function = find_in_schema(llast(parts), lfirst_oid(cell));
+	if (!OidIsValid(function))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("function %s does not exist", name),
+				errhint("It must take one argument, of type jsonb."));
+	if (get_func_prokind(function) != PROKIND_FUNCTION || get_func_retset(function))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s is not a plain function that returns one value", name));
+	return function;
+}
+
+static void
+check_may_call(Oid role, Oid function, const char *name)
+{
+	if (!DatumGetBool(DirectFunctionCall3(has_function_privilege_id_id, ObjectIdGetDatum(role),
+										  ObjectIdGetDatum(function),
+										  CStringGetTextDatum("EXECUTE"))) ||
+		!DatumGetBool(DirectFunctionCall3(has_schema_privilege_id_id, ObjectIdGetDatum(role),
+										  ObjectIdGetDatum(get_func_namespace(function)),
+										  CStringGetTextDatum("USAGE"))))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for function %s", name));
+}
+
+/* Finds the function as the role would, and returns a name that needs no search path. */
+char *
+user_function_qualify(const char *name, Oid role, List *search_path)
+{
+	Oid function = find_function(name, search_path);
+
+	check_may_call(role, function, name);
+	return quote_qualified_identifier(get_namespace_name(get_func_namespace(function)),
+									  get_func_name(function));
+}
+
+/* Executors connect as the owner, since a change of role within a session can be undone. */
+void
+user_function_check_owner(Oid role)
+{
+	HeapTuple tuple = SearchSysCache1(AUTHOID, ObjectIdGetDatum(role));
+	bool can_log_in = tuple && ((Form_pg_authid) GETSTRUCT(tuple))->rolcanlogin;
+
+	if (tuple)
+		ReleaseSysCache(tuple);
+	if (!can_log_in)
+		ereport(ERROR, errcode(ERRCODE_INVALID_AUTHORIZATION_SPECIFICATION),
+				errmsg("role \"%s\" cannot own a saga or SQL sink, because it cannot log in",
+					   GetUserNameFromId(role, false)),
+				errhint("Give it LOGIN, which needs no password, or use another role."));
+}
+
+static Expr *
+call_of(Oid function, Expr *argument)
+{
+	return (Expr *) makeFuncExpr(function, get_func_rettype(function), list_make1(argument),
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static Jsonb *
+evaluate(Oid function, Jsonb *argument)
+{
+	Oid type = get_func_rettype(function);
+	Expr *call = call_of(function, (Expr *) makeConst(JSONBOID, -1, InvalidOid, -1,
+													  JsonbPGetDatum(argument), false, false));
+	ExprContext *context = CreateStandaloneExprContext();
+	bool null;
+
+	if (type != JSONBOID && type != VOIDOID)
+		call = call_of(F_TO_JSONB, call);
+
+	Datum value = ExecEvalExpr(ExecInitExpr(call, NULL), context, &null);
+	Jsonb *result = null || type == VOIDOID ? NULL : DatumGetJsonbPCopy(value);
+
+	FreeExprContext(context, true);
+	return result;
+}
+
+/*
+ * Returns NULL for no result.  Deferred triggers run within the time-out too, and settings that the
+ * function changes do not outlast it.
+ */
+Jsonb *
+user_function_call(const char *qualified_name, Jsonb *argument, Duration timeout)
+{
+	Oid function = find_function(qualified_name, NIL);
+	int settings_level = NewGUCNestLevel();
+	Jsonb *volatile result = NULL;
+
+	check_may_call(GetUserId(), function, qualified_name);
+	enable_timeout_after(STATEMENT_TIMEOUT, (int) Min(Max(timeout / 1000, 1), PG_INT32_MAX));
+	PG_TRY();
+	{
+		result = evaluate(function, argument);
+		AfterTriggerFireDeferred();
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_FINALLY();
+	{
+		disable_timeout(STATEMENT_TIMEOUT, false);
+		QueryCancelPending = false;
+	}
+	PG_END_TRY();
+	AtEOXact_GUC(false, settings_level);
+	return result;
+}
+
+/* RAISE EXCEPTION, bad data and broken constraints: the function works, and says no. */
+bool
+user_function_refused(int sqlstate)
+{
+	int category = ERRCODE_TO_CATEGORY(sqlstate);
+
+	return category == ERRCODE_PLPGSQL_ERROR || category == ERRCODE_DATA_EXCEPTION ||
+		   category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
+}
+
+/*
+ * Makes outbox_NAME() call saga_outbox.NAME(), with two more arguments: the caller and its
+ * search path.  That one is a definer function, which can no longer see either.
+ */
+PG_FUNCTION_INFO_V1(saga_outbox_with_caller);
+Datum
+saga_outbox_with_caller(PG_FUNCTION_ARGS)
+{
+	ArrayBuildState *schemas = initArrayResult(OIDOID, CurrentMemoryContext, false);
+	List *search_path = fetch_search_path(true);
+	FunctionCallInfo inner = palloc(SizeForFunctionCallInfo(PG_NARGS() + 2));
+	FmgrInfo function;
+	ListCell *cell;
+
+	foreach(cell, search_path)
+		accumArrayResult(schemas, ObjectIdGetDatum(lfirst_oid(cell)), false, OIDOID,
+						 CurrentMemoryContext);
+	fmgr_info(catalog_function(get_func_name(fcinfo->flinfo->fn_oid) + strlen("outbox_")),
+			  &function);
+	InitFunctionCallInfoData(*inner, &function, PG_NARGS() + 2, PG_GET_COLLATION(), NULL, NULL);
+	memcpy(inner->args, fcinfo->args, PG_NARGS() * sizeof(NullableDatum));
+	inner->args[PG_NARGS()] = (NullableDatum){ObjectIdGetDatum(GetUserId())};
+	inner->args[PG_NARGS() + 1] = (NullableDatum){makeArrayResult(schemas, CurrentMemoryContext)};
+
+	Datum result = FunctionCallInvoke(inner);
+
+	fcinfo->isnull = inner->isnull;
+	return result;
+}

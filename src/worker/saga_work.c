@@ -1,0 +1,277 @@
+/*
+ * Each attempt has a transaction of its own, so a SQL step, its log entry and the messages that it
+ * enqueues commit together.  If it fails, the failure is recorded in the next transaction, while a
+ * session-level lock keeps other executors away.
+ *
+ * A queue is read from where the last read ended, since all before that is dead index entries.
+ * Whoever adds something earlier says so, and the executor's loop has it all read now and then.
+ */
+#include "postgres.h"
+
+#include "access/tableam.h"
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "saga/perform.h"
+#include "saga/queues.h"
+#include "util/catalog.h"
+#include "worker/saga_work.h"
+#include "worker/work.h"
+
+#define MAIL_PER_TRANSACTION 32
+#define LOCKED_MAIL_RETRY MILLISECONDS(2)
+
+typedef struct QueueCursor
+{
+	TimestampTz from;
+	TimestampTz due_at;
+} QueueCursor;
+
+typedef struct MailBatch
+{
+	Oid role;
+	bool go_on; /* with whatever the mail makes possible, short of running user code */
+} MailBatch;
+
+typedef struct Visit
+{
+	Oid role;
+	bool claimed;
+	pg_uuid_t saga;
+	bool performing;
+	Command command;
+	AttemptId attempt;
+	bool more;
+} Visit;
+
+static QueueCursor cursors[QUEUE_COUNT];
+
+void
+saga_work_note(WorkQueue queue, TimestampTz since)
+{
+	cursors[queue].from = Min(cursors[queue].from, since);
+	cursors[queue].due_at = Min(cursors[queue].due_at, since);
+}
+
+TimestampTz
+saga_work_next_at(void)
+{
+	return Min(cursors[QUEUE_SAGAS].due_at, cursors[QUEUE_MAIL].due_at);
+}
+
+/* The dispatcher would dismiss us too, but a saga must not get in before it does. */
+static void
+leave_if_held(void)
+{
+	Datum unused;
+
+	if (table_first_value(catalog()->holds, SnapshotSelf, &unused))
+	{
+		seat_leave();
+		proc_exit(0);
+	}
+}
+
+static void
+save(Run *run)
+{
+	run_save(run, GetCurrentTimestamp());
+	saga_work_note(QUEUE_SAGAS, run->wake_at);
+}
+
+static void
+read_one_mail(const MailBatch *batch, TupleTableSlot *row)
+{
+	Mail mail = mail_read(row);
+	Run *run = run_find(&mail.to.saga, SnapshotSelf);
+
+	if (!run)
+		return;
+	coordinator_deliver(run, &mail);
+	while (batch->go_on)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		coordinator_tick(run, now);
+
+		Command command = machine_next(run->definition, &run->progression, now);
+
+		if (command.kind == COMMAND_NONE || command_runs_user_code(run, command))
+			break;
+		perform(run, command);
+	}
+	save(run);
+}
+
+/* No user code runs here, so many sagas can share the transaction. */
+static void
+read_mail(void *arg)
+{
+	const MailBatch *batch = arg;
+	TimestampTz passed_over = NEVER;
+	TimestampTz sent_at;
+	IndexReader reader;
+
+	work_begin();
+	leave_if_held();
+
+	TimestampTz started = GetCurrentTimestamp();
+	MemoryContext one_mail =
+		AllocSetContextCreate(CurrentMemoryContext, "mail", ALLOCSET_DEFAULT_SIZES);
+
+	queue_open(&reader, QUEUE_MAIL, batch->role, cursors[QUEUE_MAIL].from);
+	for (int count = 0; queue_next(&reader, &sent_at) && count < MAIL_PER_TRANSACTION;)
+	{
+		if (!run_lock(mail_addressee(reader.row), false))
+			passed_over = Min(passed_over, sent_at);
+		else if (table_row_is_current(reader.table, reader.row))
+		{
+			MemoryContext caller = MemoryContextSwitchTo(one_mail);
+
+			read_one_mail(batch, reader.row);
+			table_delete_row(catalog()->saga_mail, &reader.row->tts_tid);
+			MemoryContextSwitchTo(caller);
+			MemoryContextReset(one_mail);
+			count++;
+		}
+	}
+	index_reader_close(&reader);
+	work_commit();
+
+	cursors[QUEUE_MAIL].from = Min(Min(sent_at, passed_over), started);
+	cursors[QUEUE_MAIL].due_at = sent_at != NEVER       ? 0
+								 : passed_over != NEVER ? started + LOCKED_MAIL_RETRY
+														: NEVER;
+}
+
+/* Those that are locked are their holders' business. */
+static void
+claim_due_saga(Visit *visit)
+{
+	QueueCursor *cursor = &cursors[QUEUE_SAGAS];
+	TimestampTz now = GetCurrentTimestamp();
+	IndexReader reader;
+
+	leave_if_held();
+	queue_open(&reader, QUEUE_SAGAS, visit->role, cursor->from);
+	while (!visit->claimed && queue_next(&reader, &cursor->due_at) && cursor->due_at <= now)
+	{
+		bool null;
+
+		visit->saga = *DatumGetUUIDP(slot_getattr(reader.row, 1, &null));
+
+		LOCKTAG tag = run_lock_tag(&visit->saga);
+
+		visit->claimed = LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
+	}
+	index_reader_close(&reader);
+	cursor->from = Min(cursor->due_at, now);
+
+	/* What the step reads must be newer than whatever the last holder committed. */
+	PopActiveSnapshot();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+/* The step's function could release the session's lock, but not the transaction's. */
+static Run *
+open_run(const Visit *visit)
+{
+	run_lock(&visit->saga, true);
+	return run_find(&visit->saga, SnapshotSelf);
+}
+
+static void
+make_one_move(void *arg)
+{
+	Visit *visit = arg;
+
+	work_begin();
+	if (!visit->claimed)
+		claim_due_saga(visit);
+
+	Run *run = visit->claimed ? open_run(visit) : NULL;
+
+	visit->more = false;
+	if (run)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		coordinator_tick(run, now);
+		visit->command = machine_next(run->definition, &run->progression, now);
+		if (visit->command.kind != COMMAND_NONE)
+		{
+			visit->attempt = command_attempt(run, visit->command);
+			visit->performing = true;
+			seat_set_running(visit->command.kind == COMMAND_START ? &visit->attempt : NULL);
+			perform(run, visit->command);
+		}
+		run_save(run, GetCurrentTimestamp());
+		visit->more = run->wake_at <= GetCurrentTimestamp();
+		if (!visit->more)
+			saga_work_note(QUEUE_SAGAS, run->wake_at);
+	}
+	work_commit();
+}
+
+static void
+record_failure(const Visit *visit, const ErrorData *error)
+{
+	work_begin();
+
+	Run *run = open_run(visit);
+	Mail mail = {visit->attempt, ending_from_error(error), visit->command.kind == COMMAND_START};
+
+	/* It had begun in an earlier transaction. */
+	if (!mail.unrecorded)
+		mail.ending = (Ending){EVENT_UNKNOWN, .detail = mail.ending.detail};
+	if (run)
+	{
+		coordinator_tick(run, GetCurrentTimestamp());
+		coordinator_deliver(run, &mail);
+		run_save(run, GetCurrentTimestamp());
+	}
+	work_commit();
+}
+
+static void
+visit_due_saga(Oid role)
+{
+	Visit visit = {role};
+
+	do
+	{
+		visit.performing = false;
+
+		ErrorData *error = work_try(make_one_move, &visit);
+
+		seat_set_running(NULL);
+		if (error && !visit.performing)
+			ReThrowError(error);
+		if (error)
+			record_failure(&visit, error);
+		visit.more |= error != NULL;
+	} while (visit.more);
+
+	if (visit.claimed)
+	{
+		LOCKTAG tag = run_lock_tag(&visit.saga);
+
+		LockRelease(&tag, ExclusiveLock, true);
+	}
+}
+
+bool
+saga_work_do_some(Oid role)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	bool worked = saga_work_next_at() <= now;
+
+	/* An error that belongs to one saga will come again when that one is visited alone. */
+	if (cursors[QUEUE_MAIL].due_at <= now && work_try(read_mail, &(MailBatch){role, true}))
+		read_mail(&(MailBatch){role, false});
+	if (cursors[QUEUE_SAGAS].due_at <= now)
+		visit_due_saga(role);
+	return worked;
+}

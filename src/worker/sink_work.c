@@ -1,0 +1,132 @@
+/*
+ * The dispatcher delivers at least once.  A receipt that commits with the function's work turns
+ * that into exactly once, and is removed when the sink's progress has passed the message.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "storage/ipc.h"
+#include "utils/snapmgr.h"
+
+#include "log/message.h"
+#include "log/scan.h"
+#include "shared/jobs.h"
+#include "shared/seats.h"
+#include "util/catalog.h"
+#include "util/table.h"
+#include "util/text.h"
+#include "worker/sink_work.h"
+#include "worker/work.h"
+
+#define PARKED_COLUMNS (ROW_COLUMNS + 9)
+
+typedef struct Task
+{
+	const Job *job;
+	bool claiming;
+} Task;
+
+static Message *
+find_parked(const Job *job)
+{
+	ScanKeyData keys[] = {key_equal(1, F_UUID_EQ, UUIDPGetDatum(&job->id)),
+						  key_equal(2, F_INT4EQ, Int32GetDatum(job->sink_id))};
+	Datum values[PARKED_COLUMNS];
+	bool nulls[PARKED_COLUMNS];
+	Row row;
+
+	if (!table_find_row(catalog()->parked, catalog()->parked_index, GetActiveSnapshot(), keys,
+						lengthof(keys), values, nulls))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the message is gone"));
+	memcpy(row.values, values, sizeof(row.values));
+	memcpy(row.nulls, nulls, sizeof(row.nulls));
+	return message_from_row(&row);
+}
+
+/* Segment locks are not kept, so a slow function does not hold up truncation. */
+static Message *
+find_in_log(const Job *job, int segment)
+{
+	LogScan *scan = log_scan_begin(GetActiveSnapshot(), segment);
+	int64 position = slot_position(&job->slot);
+	HeapTuple tuple = log_scan_seek(scan, position) == position ? log_scan_fetch(scan) : NULL;
+	Message *message = NULL;
+	Row row;
+
+	if (tuple)
+	{
+		log_scan_deform(scan, tuple, &row);
+		message = message_from_row(&row);
+	}
+	log_scan_end(scan);
+	return message;
+}
+
+/* Most messages are in the same segment as the one before. */
+static Message *
+find_message(const Job *job)
+{
+	static int segment;
+
+	for (int tried = 0; tried < SEGMENT_COUNT; tried++, segment = (segment + 1) % SEGMENT_COUNT)
+	{
+		Message *message = find_in_log(job, segment);
+
+		if (message)
+			return message;
+	}
+	return find_parked(job);
+}
+
+static Jsonb *
+make_envelope(const Job *job)
+{
+	Message *message = find_message(job);
+	StringInfoData envelope;
+
+	initStringInfo(&envelope);
+	message_write_envelope(message, ENVELOPE_WHOLE, NULL, &envelope);
+	message_release(message);
+	return DatumGetJsonbP(
+		DirectFunctionCall1(jsonb_in, CStringGetDatum(text_from_utf8(envelope.data))));
+}
+
+static void
+deliver(void *arg)
+{
+	Task *task = arg;
+	const Job *job = task->job;
+	NullableDatum receipt[] = {argument(UUIDPGetDatum(&job->id)),
+							   argument(Int32GetDatum(job->sink_id))};
+
+	work_begin();
+	task->claiming = true;
+	table_write_row(catalog()->receipts, NULL, receipt, lengthof(receipt));
+	task->claiming = false;
+
+	/* A later dispatcher may have had it delivered, and removed that receipt. */
+	if (!seat_is_ours())
+		proc_exit(0);
+	(void) user_function_call(job->function, make_envelope(job), job->timeout);
+	work_commit();
+}
+
+bool
+sink_work_do_one(Oid role, int seat)
+{
+	Job *job = jobs_claim(role, seat);
+
+	if (!job)
+		return false;
+
+	Task task = {job};
+	ErrorData *error = work_try(deliver, &task);
+
+	if (!error || (task.claiming && error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION))
+		jobs_finish(job, JOB_DONE, "");
+	else
+		jobs_finish(
+			job, user_function_refused(error->sqlerrcode) ? JOB_REFUSED : JOB_FAILED,
+			psprintf("%.200s (SQLSTATE %s)", error->message, unpack_sql_state(error->sqlerrcode)));
+	return true;
+}

@@ -1,0 +1,319 @@
+/*
+ * Takes the saga state machine through every order of events, for every small definition, beside a
+ * record of what has really happened to each step.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+
+#include "saga/machine.h"
+#include "unit.h"
+
+#define STEPS 4
+#define MAX_ATTEMPTS 2
+#define DEADLINE 100
+#define TABLE_SIZE (1 << 18)
+
+typedef struct Truth
+{
+	bool done;         /* the action succeeded, or was skipped or done by hand */
+	bool maybe_effect; /* there may be something to undo */
+	bool undoing;
+	bool undone;
+} Truth;
+
+/* Compared as bytes, so always copied whole from a zeroed one. */
+typedef struct Moment
+{
+	SagaState state;
+	bool abort_wanted;
+	bool retried; /* a person retries once, to keep the search finite */
+	StepState steps[STEPS];
+	Truth truth[STEPS];
+} Moment;
+
+typedef struct Entry
+{
+	uint64 hash;
+	int search;
+	bool on_path;
+} Entry;
+
+static Step steps[STEPS];
+static Definition definition = {.steps = steps, .order = (int[]){0, 1, 2, 3}};
+static Entry *seen;
+static int search;
+static long states;
+static unsigned endings;
+static const char *fault;
+
+static void explore(const Moment *moment);
+
+static void
+require(bool holds, const char *rule)
+{
+	if (!holds && !fault)
+		fault = rule;
+}
+
+static bool
+depends_on(int step, int other)
+{
+	for (int i = 0; i < steps[step].after_count; i++)
+		if (steps[step].after[i] == other || depends_on(steps[step].after[i], other))
+			return true;
+	return false;
+}
+
+static bool
+needs_undoing(const Moment *moment, int step)
+{
+	return moment->truth[step].maybe_effect &&
+		   steps[step].targets[OP_COMPENSATION].kind != TARGET_NONE && !moment->truth[step].undone;
+}
+
+static void
+note_start(Moment *moment, int step, Op op)
+{
+	Truth *truth = &moment->truth[step];
+
+	for (int other = 0; other < definition.step_count; other++)
+	{
+		bool settled =
+			!needs_undoing(moment, other) || moment->steps[other].phase == STEP_COMPENSATION_FAILED;
+
+		if (op == OP_ACTION)
+			require(!moment->truth[other].undoing &&
+						(!depends_on(step, other) || moment->truth[other].done),
+					"an action runs after those it depends on, and before any compensation");
+		else if (depends_on(other, step))
+			require(settled && !moment->steps[other].outstanding,
+					"compensations go in reverse order");
+	}
+	if (op == OP_ACTION)
+	{
+		require(!truth->done, "no action is done twice");
+
+		/* Once published, it is out of our hands until there is a reply. */
+		truth->maybe_effect |= steps[step].targets[op].kind == TARGET_PUBLISH;
+		return;
+	}
+	require(truth->maybe_effect, "nothing is compensated before its action");
+	require(!truth->undone, "nothing is compensated twice");
+	truth->undoing = true;
+}
+
+static void
+note_truth(Moment *moment, const Moment *before, const Event *event)
+{
+	Truth *truth = &moment->truth[event->step];
+	TargetKind kind = steps[event->step].targets[OP_ACTION].kind;
+
+	if (event->kind == EVENT_STARTED)
+		note_start(moment, event->step, event->op);
+	else if (event->kind == EVENT_RETRY)
+		moment->retried = true;
+	else if (event->kind == EVENT_RESOLVE)
+		for (int i = 0; i < definition.step_count; i++)
+		{
+			moment->truth[i].undone |= before->steps[i].phase == STEP_COMPENSATION_FAILED;
+			if (before->state == SAGA_STUCK && before->steps[i].phase == STEP_GAVE_UP)
+				moment->truth[i].done = moment->truth[i].maybe_effect = true;
+		}
+	else if (event->op == OP_COMPENSATION)
+		truth->undone |= event->kind == EVENT_SUCCEEDED;
+	else if (event->kind == EVENT_REFUSED && kind == TARGET_PUBLISH && event->attempt == 1)
+		truth->maybe_effect = false;
+	else
+	{
+		truth->done |= event->kind == EVENT_SUCCEEDED || event->kind == EVENT_SKIPPED;
+		truth->maybe_effect |= event->kind == EVENT_SUCCEEDED || event->kind == EVENT_UNKNOWN;
+	}
+}
+
+/* Returns whether the machine took the event. */
+static bool
+offer(const Moment *moment, Event event)
+{
+	Moment next;
+
+	memcpy(&next, moment, sizeof(Moment));
+
+	Progression saga = {next.state, next.abort_wanted, DEADLINE, next.steps};
+
+	event.max_attempts = MAX_ATTEMPTS;
+	if (!machine_apply(&definition, &saga, &event))
+		return false;
+	require(!saga_has_ended(moment->state), "no ended state changes");
+	next.state = saga.state;
+	next.abort_wanted = saga.abort_wanted;
+	note_truth(&next, moment, &event);
+	explore(&next);
+	return true;
+}
+
+static bool
+can_end_so(TargetKind target, EventKind kind)
+{
+	return kind == EVENT_SUCCEEDED || target == TARGET_SINK ||
+		   (target == TARGET_SIGNAL ? kind == EVENT_FAILED : kind != EVENT_FAILED);
+}
+
+/* Offers all that could come for one step, in time or not; true if the saga could go on by it. */
+static bool
+offer_step_events(const Moment *moment, int step)
+{
+	const StepState *state = &moment->steps[step];
+	bool moved = false;
+
+	for (Op op = 0; op < OP_COUNT; op++)
+	{
+		if (!state->outstanding)
+			moved |= offer(moment, (Event){EVENT_STARTED, .step = step, op, state->attempts + 1});
+		for (EventKind kind = EVENT_SUCCEEDED; kind <= EVENT_UNKNOWN; kind++)
+			for (int attempt = 1;
+				 attempt <= state->attempts && can_end_so(steps[step].targets[op].kind, kind);
+				 attempt++)
+			{
+				bool taken = offer(moment, (Event){kind, .step = step, op, attempt});
+
+				require(!taken || (state->outstanding && attempt == state->attempts),
+						"repeated and stale answers change nothing");
+				moved |= taken;
+			}
+	}
+	if (steps[step].when)
+		offer(moment, (Event){EVENT_SKIPPED, .step = step});
+	return moved;
+}
+
+static void
+check_state(const Moment *moment)
+{
+	bool turned_back = moment->state == SAGA_COMPENSATING || moment->state == SAGA_COMPENSATED ||
+					   moment->state == SAGA_COMPENSATION_FAILED;
+	bool awaiting = false;
+
+	for (int i = 0; i < definition.step_count; i++)
+	{
+		const Truth *truth = &moment->truth[i];
+
+		require(moment->state != SAGA_COMPLETED || (truth->done && !truth->undoing),
+				"a completed saga has done every step");
+		require(moment->state != SAGA_COMPENSATED || !needs_undoing(moment, i),
+				"a compensated saga has undone all that may have happened");
+		require(!(turned_back && i == definition.pivot && truth->done && truth->maybe_effect),
+				"after the pivot a saga only goes forward");
+		awaiting |= moment->steps[i].outstanding;
+	}
+	require(moment->state != SAGA_STUCK || definition.pivot != NO_STEP,
+			"only a pivot can leave a saga stuck");
+
+	Progression saga = {moment->state, moment->abort_wanted, DEADLINE,
+						unconstify(StepState *, &moment->steps[0])};
+	bool at_rest = saga_has_ended(moment->state) || saga_needs_person(moment->state);
+
+	require(at_rest == (machine_next(&definition, &saga, 0).kind == COMMAND_NONE) &&
+				at_rest == (machine_wake_at(&definition, &saga) == NEVER),
+			"a saga asks for work exactly while it is under way");
+	require(!(at_rest && awaiting), "no saga rests with an attempt outstanding");
+	endings |= 1U << moment->state;
+}
+
+static void
+explore(const Moment *moment)
+{
+	uint64 hash = hash_bytes_extended((const unsigned char *) moment, sizeof(Moment), 0);
+	uint64 at = hash % TABLE_SIZE;
+	bool moved = false;
+
+	while (seen[at].search == search && seen[at].hash != hash)
+		at = (at + 1) % TABLE_SIZE;
+	if (seen[at].search == search || fault)
+	{
+		require(!seen[at].on_path, "each run ends: there is no cycle");
+		return;
+	}
+	seen[at] = (Entry){hash, search, true};
+	states++;
+
+	check_state(moment);
+	for (int step = 0; step < definition.step_count; step++)
+		moved |= offer_step_events(moment, step);
+	offer(moment, (Event){EVENT_CANCEL});
+	offer(moment, (Event){EVENT_TICK, DEADLINE});
+	require(!offer(moment, (Event){EVENT_TICK, DEADLINE - 1}), "a deadline does not come early");
+	if (!moment->retried)
+		offer(moment, (Event){EVENT_RETRY});
+	moved |= offer(moment, (Event){EVENT_RESOLVE});
+	require(moved || saga_has_ended(moment->state), "each run ends: there is no dead end");
+	seen[at].on_path = false;
+}
+
+static void
+explore_definition(void)
+{
+	Moment start;
+
+	memset(&start, 0, sizeof(start));
+
+	Progression saga = {.steps = start.steps};
+
+	machine_start(&definition, &saga, 0);
+	search++;
+	explore(&start);
+}
+
+static bool
+can_be_pivot(int pivot)
+{
+	for (int i = 0; pivot != NO_STEP && i < definition.step_count; i++)
+		if (i != pivot && !depends_on(i, pivot) && !depends_on(pivot, i))
+			return false;
+	return true;
+}
+
+/* The bits of "edges" say which steps depend on which earlier ones; "kinds" has a digit per step.
+ */
+static void
+explore_shape(int count, int edges, int kinds)
+{
+	static const TargetKind actions[] = {TARGET_SINK, TARGET_SINK, TARGET_PUBLISH, TARGET_SIGNAL};
+	static int afters[STEPS][STEPS];
+
+	definition.step_count = count;
+	for (int i = 0; i < count; i++, kinds /= lengthof(actions))
+	{
+		int kind = kinds % (int) lengthof(actions);
+
+		/* The second kind is conditional, and has nothing to undo. */
+		steps[i] = (Step){.targets = {{actions[kind]}, {kind == 1 ? TARGET_NONE : TARGET_SINK}},
+						  afters[i],
+						  .when = kind == 1};
+		for (int earlier = 0; earlier < i; earlier++, edges >>= 1)
+			if (edges & 1)
+				afters[i][steps[i].after_count++] = earlier;
+	}
+	for (definition.pivot = NO_STEP; definition.pivot < count; definition.pivot++)
+		if (can_be_pivot(definition.pivot))
+			explore_definition();
+}
+
+void
+test_machine(void)
+{
+	const int diamond = 0x1 | 0x1 << 1 | 0x6 << 3;
+
+	seen = palloc0(TABLE_SIZE * sizeof(Entry));
+	for (int count = 1; count <= 3; count++)
+		for (int edges = 0; edges < 1 << (count * (count - 1) / 2); edges++)
+			for (int kinds = 0; kinds < 1 << (2 * count); kinds++)
+				explore_shape(count, edges, kinds);
+	explore_shape(4, diamond, 0);
+
+	printf("# %d definitions, %ld states\n", search, states);
+	check(!fault, fault ? fault : "every rule holds in every reachable state of a saga");
+	check(endings == (1U << (SAGA_STUCK + 1)) - 1,
+		  "and the search reaches each of a saga's states");
+	pfree(seen);
+}
