@@ -18,3 +18,6 @@ BEGIN ATOMIC
 		saga_outbox.bytes_payload(m.is_json, m.body), m.deliver_at, m.expires_at, m.cursor
 	FROM saga_outbox.read_log(after, topics, max_messages) m;
 END;
+
+CREATE FUNCTION @extschema@.outbox_last_cursor() RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_last_cursor';

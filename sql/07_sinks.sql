@@ -73,6 +73,13 @@ BEGIN
 	RETURN sink;
 END $$;
 
+-- Brings the tables up to date, unless this transaction could only conflict with that, and not see it.
+CREATE FUNCTION saga_outbox.refresh() RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+	SELECT saga_outbox.sync() WHERE current_setting('transaction_isolation') = 'read committed';
+END;
+
 -- Every change to a sink or its parked rows begins here: see src/delivery/sinks.c.
 CREATE FUNCTION saga_outbox.begin_change(name text, retry_now boolean DEFAULT false)
 RETURNS saga_outbox.sink_definitions
@@ -122,7 +129,7 @@ DECLARE
 BEGIN
 	PERFORM saga_outbox.require(name IS NOT NULL, 'name'), saga_outbox.require(kind IS NOT NULL, 'kind'),
 		saga_outbox.require(topics IS NOT NULL, 'topics'), saga_outbox.require(start IS NOT NULL, 'start');
-	IF btrim(name) = '' OR octet_length(name) > 255 OR name COLLATE "C" ~ '[[:cntrl:]]' THEN
+	IF btrim(name) = '' OR octet_length(convert_to(name, 'UTF8')) > 255 OR name COLLATE "C" ~ '[[:cntrl:]]' THEN
 		RAISE 'invalid sink name' USING ERRCODE = 'invalid_parameter_value',
 			DETAIL = 'A name has 1 to 255 bytes and no control characters.';
 	END IF;
@@ -191,7 +198,7 @@ DECLARE
 	undelivered bigint;
 BEGIN
 	IF force IS NOT TRUE THEN
-		PERFORM saga_outbox.sync();
+		PERFORM saga_outbox.refresh();
 	END IF;
 	sink := saga_outbox.begin_change(name);
 	IF force IS NOT TRUE THEN

@@ -22,7 +22,7 @@ BEGIN
 	IF (message IS NOT NULL) = (everything IS TRUE) THEN
 		RAISE 'pass either a message id or everything => true' USING ERRCODE = 'invalid_parameter_value';
 	END IF;
-	PERFORM saga_outbox.sync();
+	PERFORM saga_outbox.refresh();
 	target := saga_outbox.begin_change(sink, retry_now => again);
 
 	WITH settled AS (
@@ -32,7 +32,8 @@ BEGIN
 			attempts = CASE WHEN again THEN 0 ELSE attempts END,
 			ended_at = CASE WHEN NOT again THEN now() END,
 			holds = again
-		WHERE sink_id = target.id AND status IN ('dead', 'retrying') AND (everything OR id = message)
+		WHERE sink_id = target.id AND (everything OR id = message)
+			AND (status IN ('dead', 'retrying') OR (id = message AND ended_at IS NULL AND NOT again))
 		RETURNING key)
 	SELECT count(*), array_agg(DISTINCT key) INTO changed, keys FROM settled;
 	PERFORM saga_outbox.release_keys(target.id, keys);
@@ -66,6 +67,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	target saga_outbox.sink_definitions;
 	patterns text[] := saga_outbox.clean_patterns(topics);
+	unsequenced int8multirange; -- the fence cannot vouch for these
 	keys text[];
 	replayed bigint;
 BEGIN
@@ -73,8 +75,9 @@ BEGIN
 	IF until < since THEN
 		RAISE 'until must not be earlier than since' USING ERRCODE = 'invalid_parameter_value';
 	END IF;
-	PERFORM saga_outbox.sync();
+	PERFORM saga_outbox.refresh();
 	target := saga_outbox.begin_change(sink);
+	unsequenced := saga_outbox.positions_after((SELECT coalesce(max(last_ordinal), 0) FROM saga_outbox.batches));
 
 	WITH wanted AS MATERIALIZED (
 		SELECT u.positions * s.covers AS positions, s.topics, s.match_headers
@@ -86,6 +89,7 @@ BEGIN
 			CASE WHEN m.key IS NULL THEN 'pending' ELSE 'blocked' END
 		FROM saga_outbox.log m
 		WHERE m.enqueued_at >= since AND m.enqueued_at < coalesce(until, 'infinity')
+			AND NOT unsequenced @> saga_outbox.slot_position(m.slot)
 			AND coalesce(m.expires_at, 'infinity') > now()
 			AND saga_outbox.matches(m.topic, m.headers, target.topics, nullif(target.options -> 'match_headers', 'null'))
 			AND (patterns IS NULL OR saga_outbox.matches(m.topic, NULL, patterns, NULL))

@@ -56,7 +56,7 @@ END $$;
 CREATE FUNCTION saga_outbox.sink_findings() RETURNS SETOF saga_outbox.finding
 LANGUAGE plpgsql AS $$
 DECLARE
-	old timestamptz := now() - current_setting('saga_outbox.backlog_alert_after')::interval;
+	old timestamptz := now() - upper(btrim(current_setting('saga_outbox.backlog_alert_after')))::interval;
 BEGIN
 	RETURN QUERY
 	WITH s AS MATERIALIZED (SELECT name, state, last_error, dead, pending, oldest_pending_at FROM saga_outbox.sinks),

@@ -18,7 +18,7 @@ BEGIN
 	FROM (VALUES
 		('produce', '{outbox_enqueue, outbox_enqueue_bytes, outbox_cancel, outbox_wait,
 			saga_start, saga_wait, saga_signal, saga_reply, saga_cancel}'::text[]),
-		('consume', '{outbox_read, messages, json_payload, bytes_payload, sagas, saga_log,
+		('consume', '{outbox_read, outbox_last_cursor, messages, json_payload, bytes_payload, sagas, saga_log,
 			inbox_claim, saga_barrier, saga_barrier_result, saga_reply}'),
 		('monitor', '{outbox_wait, saga_wait, sinks, deliveries, health,
 			backlog, findings, hold_reason, matches, positions_after, slot_position}'),

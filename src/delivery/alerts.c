@@ -107,10 +107,8 @@ check_age(Sink *sink, TimestampTz waiting_since)
 void
 alerts_after_failure(Sink *sink, const Message *message, Instant now)
 {
-	bool down =
-		sink->breaker.state == BREAKER_FAILING || sink->breaker.state == BREAKER_UNREACHABLE;
-
-	if (down && !sink->alerts.down && now >= sink->breaker.opened_at + DOWN_BEFORE_ALERT)
+	if (breaker_is_down(&sink->breaker) && !sink->alerts.down &&
+		now >= sink->breaker.opened_at + DOWN_BEFORE_ALERT)
 	{
 		sink->alerts.down = true;
 		raise_alert(sink, "sink_down", "the receiver is down; messages are kept", "");
@@ -118,6 +116,25 @@ alerts_after_failure(Sink *sink, const Message *message, Instant now)
 	check_age(sink, slot_time(&message->slot));
 }
 
+/* What waits behind a dead letter is never tried, so the table is asked when it might be old. */
+static void
+check_blocked_age(Sink *sink)
+{
+	static Statement query = {
+		"SELECT min(coalesce(deliver_at, enqueued_at)) FROM saga_outbox.parked"
+		" WHERE sink_id = $1 AND holds AND status = 'blocked'",
+		{INT4OID}};
+
+	if (sink->alerts.old_backlog ||
+		sink->parking.oldest_blocked > GetCurrentTimestamp() - setting_backlog_alert_after)
+		return;
+	query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id))));
+	sink->parking.oldest_blocked =
+		query_value(0, 0).isnull ? NEVER : DatumGetTimestampTz(query_datum(0, 0));
+	check_age(sink, sink->parking.oldest_blocked);
+}
+
+/* Runs in a round, after the sink's verdicts have been recorded. */
 void
 alerts_review(Sink *sink, Instant now)
 {
@@ -130,6 +147,8 @@ alerts_review(Sink *sink, Instant now)
 		sink->alerts.unreported_dead_letters = 0;
 	}
 
+	if (sink->parking.any_rows)
+		check_blocked_age(sink);
 	if (sink->window.log_count > 0)
 		check_age(
 			sink,

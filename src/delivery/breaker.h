@@ -37,6 +37,12 @@ typedef struct Evidence
 	uint32 key; /* a hash; 0 for a message with no key */
 } Evidence;
 
+static inline bool
+breaker_is_down(const Breaker *breaker)
+{
+	return breaker->state == BREAKER_FAILING || breaker->state == BREAKER_UNREACHABLE;
+}
+
 extern bool breaker_record(Breaker *breaker, const Report *report, Evidence evidence, Instant now);
 extern Instant breaker_allows_at(const Breaker *breaker, bool untried_message);
 extern void breaker_note_send(Breaker *breaker, Instant now);

@@ -56,8 +56,9 @@ prepare_to_feed(Sink *sink, Instant now)
 {
 	if (must_evict_window(sink))
 		parking_evict_window(sink);
+	record(sink);
 	if (spill_wanted_at(sink) <= now)
-		spill_slow_keys(sink, now);
+		spill_if_worthwhile(sink, now);
 	record(sink);
 	if (retries_wanted_at(sink) <= now)
 		retries_load(sink);
@@ -67,6 +68,8 @@ static void
 save_if_due(Sink *sink, DeliveryRound round, Instant now)
 {
 	record(sink);
+	if (round.review)
+		alerts_review(sink, now);
 	if (sink->progress.must_save || (round.save_all && sink->progress.changed) ||
 		progress_wanted_at(sink) <= now)
 		progress_save(sink, now);
@@ -94,8 +97,6 @@ delivery_run_round(DeliveryRound round)
 	{
 		Sink *sink = sink_at(i);
 
-		if (round.review)
-			alerts_review(sink, now);
 		if (sink->locked)
 			want_round_by(now + LOCKED_SINK_POLL);
 		else
@@ -114,6 +115,7 @@ delivery_round_wanted_at(void)
 	return round_wanted_at;
 }
 
+/* The probes of a sink that is down are not worth waiting for. */
 int
 delivery_in_flight(void)
 {
@@ -124,7 +126,7 @@ delivery_in_flight(void)
 		const Sink *sink = sink_at(i);
 		ListCell *cell;
 
-		count += sink->channel ? sink->channel->in_flight : 0;
+		count += sink->channel && !breaker_is_down(&sink->breaker) ? sink->channel->in_flight : 0;
 		foreach(cell, sink->old_channels)
 			count += ((Channel *) lfirst(cell))->in_flight;
 	}

@@ -7,6 +7,7 @@
 #include "delivery/feed.h"
 #include "delivery/parking.h"
 #include "delivery/routes.h"
+#include "delivery/scout.h"
 #include "log/batches.h"
 #include "log/fence.h"
 
@@ -38,6 +39,13 @@ is_evicting(const Sink *sink, int64 ordinal)
 	return ordinal <= sink->reader.evict_through && sink_is_stalled(sink);
 }
 
+/* A sink that is down leaves its backlog in the log, except to reach something to probe with. */
+static bool
+may_park(const Sink *sink)
+{
+	return sink->breaker.state == BREAKER_CLOSED || scout_has_found(sink);
+}
+
 bool
 feed_is_wanted(const Sink *sink)
 {
@@ -46,8 +54,7 @@ feed_is_wanted(const Sink *sink)
 	if (is_evicting(sink, sink->reader.ordinal + 1))
 		return true;
 
-	if (sink->reader.stopped_by != NEVER &&
-		(sink_is_stopped(sink) || !window_is_empty(&sink->window)))
+	if (sink->reader.stopped_by != NEVER && (sink_is_stopped(sink) || !may_park(sink)))
 		return false;
 
 	/* An ordered driver's cursors would pass over what is parked. */
@@ -82,15 +89,6 @@ stop_reading(SinkGroup *group, Sink *sink, int64 ordinal)
 	group->reading--;
 }
 
-/* A sink that is down leaves its backlog in the log, and parks only to find something to probe
- * with. */
-static bool
-may_park(Sink *sink)
-{
-	return sink->breaker.state == BREAKER_CLOSED || window_is_empty(&sink->window) ||
-		   sink->reader.parking_allowance-- > 0;
-}
-
 static void
 offer_to_sink(SinkGroup *group, Sink *sink, Offer *offer)
 {
@@ -110,15 +108,13 @@ offer_to_sink(SinkGroup *group, Sink *sink, Offer *offer)
 	}
 	else
 		admit(sink, offer);
-	if (evicting ? offer->ordinal == sink->reader.evict_through
-				 : !sink_has_room(sink, sink->window.log_count, 1))
+	if (!evicting && !sink_has_room(sink, sink->window.log_count, 1))
 		stop_reading(group, sink, offer->ordinal);
 }
 
 static void
 offer_to_group(SinkGroup *group, Offer *offer)
 {
-	int64 position = slot_position(DatumGetUUIDP(offer->row->values[ROW_SLOT]));
 	List *subscriptions = routes_for(TextDatumGetCString(offer->row->values[ROW_TOPIC]));
 	ListCell *cell;
 
@@ -126,7 +122,7 @@ offer_to_group(SinkGroup *group, Offer *offer)
 	{
 		const Subscription *subscription = lfirst(cell);
 
-		if (subscription->sink->reader.in_group && spans_contain(&subscription->covers, position) &&
+		if (subscription->sink->reader.in_group && subscription_covers(subscription, offer->row) &&
 			filter_takes_headers(&subscription->filter, offer->row))
 			offer_to_sink(group, subscription->sink, offer);
 	}
@@ -155,6 +151,7 @@ static int64
 read_for_group(Sink **sinks, int count)
 {
 	int64 start = sinks[0]->reader.ordinal;
+	int64 through = Min(start + ROWS_PER_GROUP, fence_sendable());
 	SinkGroup group = {
 		.reading = count,
 		.ordinal = start,
@@ -164,9 +161,12 @@ read_for_group(Sink **sinks, int count)
 	{
 		sinks[i]->reader.in_group = true;
 		sinks[i]->reader.stopped_by = NEVER;
+
+		/* What is evicted must be recorded before a later message of its key is looked at. */
+		if (is_evicting(sinks[i], start + 1))
+			through = Min(through, sinks[i]->reader.evict_through);
 	}
-	batches_visit(GetActiveSnapshot(), start, Min(start + ROWS_PER_GROUP, fence_sendable()),
-				  visit_row, &group);
+	batches_visit(GetActiveSnapshot(), start, through, visit_row, &group);
 	for (int i = 0; i < count; i++)
 		if (sinks[i]->reader.in_group)
 			stop_reading(&group, sinks[i], group.ordinal);

@@ -7,9 +7,9 @@
 #include "utils/snapmgr.h"
 
 #include "delivery/parking.h"
+#include "log/sequencer.h"
 #include "util/catalog.h"
 #include "util/table.h"
-#include "util/text.h"
 
 typedef struct Verdict
 {
@@ -44,6 +44,11 @@ add_verdict(Sink *sink, const Verdict *model, const char *error)
 void
 parking_add_row(Sink *sink, const Row *row, int64 ordinal)
 {
+	KeyQueue *queue = window_queue_of_row(&sink->window, row);
+
+	if (queue)
+		queue->parked = true;
+	sink->parking.oldest_blocked = Min(sink->parking.oldest_blocked, row_due_at(row));
 	add_verdict(sink, &(Verdict){*DatumGetUUIDP(row->values[ROW_SLOT]), .kind = VERDICT_BLOCKED},
 				"");
 	sink->window.last_removed = Max(sink->window.last_removed, ordinal);
@@ -61,6 +66,9 @@ parking_settle(Delivery *delivery, VerdictKind kind, TimestampTz next_attempt_at
 					&(Verdict){delivery->parked ? delivery->message->id : delivery->message->slot,
 							   delivery->parked, kind, delivery->attempts, next_attempt_at},
 					error ? error : "");
+	if (kind == VERDICT_BLOCKED)
+		sink->parking.oldest_blocked =
+			Min(sink->parking.oldest_blocked, slot_time(&delivery->message->slot));
 	if (kind == VERDICT_RETRYING)
 	{
 		Instant due_at = clock_from_wall(next_attempt_at);
@@ -89,6 +97,7 @@ park_all_but_in_flight(dlist_head *deliveries)
 	{
 		Delivery *delivery = dlist_container(Delivery, member, each.cur);
 
+		delivery->stale = delivery->parked;
 		if (delivery->state == DELIVERY_IN_FLIGHT)
 			continue;
 		if (delivery->queue)
@@ -152,8 +161,7 @@ parking_holds_key(Sink *sink, const Row *row)
 	if (!sink->parking.any_rows || row->nulls[ROW_KEY])
 		return false;
 
-	KeyQueue *queue =
-		window_find_queue(&sink->window, text_to_utf8(TextDatumGetCString(row->values[ROW_KEY])));
+	KeyQueue *queue = window_queue_of_row(&sink->window, row);
 
 	return (!queue || queue->parked) && has_holding_row(sink, row->values[ROW_KEY]);
 }
@@ -163,6 +171,7 @@ note_rows_changed(Sink *sink)
 {
 	sink->parking.any_rows = has_holding_row(sink, 0);
 	sink->parking.due_at = sink->parking.any_rows ? 0 : NEVER;
+	sink->reader.stopped_by = NEVER;
 }
 
 /* Someone else has changed the rows, so our copies of them are void. */
@@ -170,6 +179,8 @@ void
 parking_reload(Sink *sink)
 {
 	park_all_but_in_flight(&sink->window.from_parked);
+	sink->parking.fence = sequencer_last_batch()->last_ordinal;
+	sink->reader.scouted = 0;
 	note_rows_changed(sink);
 }
 

@@ -14,20 +14,21 @@
 
 #define PARKED_COLUMNS                                                                             \
 	"slot, enqueued_at, is_json, topic, key, body, headers, expires_at, max_attempts, "            \
-	"delayed_id, deliver_at, attempts, next_attempt_at, status = 'dead'"
+	"delayed_id, deliver_at, attempts, next_attempt_at, status = 'dead', last_error IS NOT NULL"
 
 enum
 {
 	PARKED_ATTEMPTS = ROW_COLUMNS,
 	PARKED_NEXT_ATTEMPT_AT,
 	PARKED_IS_DEAD,
+	PARKED_HAS_FAILED,
 };
 
 Instant
 retries_wanted_at(const Sink *sink)
 {
 	/* A replay may have parked messages that are not past the fence. */
-	if (sink->locked || sink_is_stopped(sink) || sink->progress.saved_ordinal > fence_sendable() ||
+	if (sink->locked || sink_is_stopped(sink) || sink->parking.fence > fence_sendable() ||
 		!sink_has_room(sink, sink->window.parked_count, 0.25))
 		return NEVER;
 	return sink->window.freed_parked_key ? 0 : sink->parking.due_at;
@@ -56,6 +57,7 @@ admit(Sink *sink, uint64 index, const char *key)
 	Delivery model = {.message = message_from_row(&row),
 					  .sink = sink,
 					  .parked = true,
+					  .suspect = DatumGetBool(query_datum(index, PARKED_HAS_FAILED)),
 					  .attempts = DatumGetInt32(query_datum(index, PARKED_ATTEMPTS))};
 
 	window_add(&sink->window, &model, key);

@@ -7,9 +7,6 @@
 #include "delivery/send.h"
 #include "log/fence.h"
 
-/* Messages that each probe of a failing sink lets it park, in search of one that gets through. */
-#define PARKING_PER_PROBE 16
-
 #define STANDBY_POLL MILLISECONDS(2)
 
 void (*send_on_change)(Sink *sink);
@@ -35,18 +32,11 @@ send_forget(Sink *sink)
 	sink->sending = false;
 }
 
-static bool
-is_untried(const Delivery *delivery)
-{
-	return delivery->attempts == 0 && !delivery->suspect;
-}
-
 static void
-succeed(Sink *sink, Delivery *delivery, Instant now)
+succeed(Sink *sink, Delivery *delivery)
 {
 	sink->progress.delivered++;
 	sink->progress.changed = true;
-	sink->last_success_at = now;
 	sink->alerts.down = false;
 	if (delivery->channel->config.driver->leaves_receipts)
 		progress_note_receipt(sink, &delivery->message->id);
@@ -90,9 +80,18 @@ charge_attempt(Sink *sink, Delivery *delivery, const RetryPolicy *policy, Instan
 }
 
 static void
+put_back(Sink *sink, Delivery *delivery)
+{
+	if (delivery->stale)
+		park_with_its_key(sink, delivery, VERDICT_BLOCKED, 0);
+	else
+		window_put_back(&sink->window, delivery);
+}
+
+static void
 spare_attempt(Sink *sink, Delivery *delivery, Outcome outcome)
 {
-	bool failing = outcome == OUTCOME_FAILED || outcome == OUTCOME_UNAVAILABLE;
+	bool answered = outcome != OUTCOME_UNREACHABLE;
 
 	if (outcome == OUTCOME_GONE && !sink->paused)
 	{
@@ -100,34 +99,31 @@ spare_attempt(Sink *sink, Delivery *delivery, Outcome outcome)
 		alert_sink_paused(sink);
 	}
 
-	/* All that fits in the window has been tried, so it slides on towards something new. */
-	if (failing && delivery->suspect && !delivery->parked &&
-		!sink_has_room(sink, sink->window.log_count, 0.5))
+	/*
+	 * It may be the message after all.  Parked, it lets others go first, makes room in the window,
+	 * and can be discarded.
+	 */
+	if (answered && !delivery->parked && (delivery->suspect || outcome == OUTCOME_GONE))
 	{
 		park_with_its_key(sink, delivery, VERDICT_BLOCKED, 0);
 		return;
 	}
-	delivery->suspect |= failing;
-	window_put_back(&sink->window, delivery);
+	delivery->suspect |= answered;
+	if (outcome == OUTCOME_THROTTLED || outcome == OUTCOME_GONE)
+		delivery->stale |= delivery->parked; /* so that it is loaded again, behind the others */
+	put_back(sink, delivery);
 }
 
 static void
 judge(Sink *sink, Delivery *delivery, const Report *report, Instant now)
 {
-	Evidence evidence = {is_untried(delivery),
+	Evidence evidence = {delivery_is_untried(delivery),
 						 delivery->message->key && delivery->queue ? delivery->queue->hash : 0};
-	bool was_open = sink->breaker.state != BREAKER_CLOSED;
 	bool charged = breaker_record(&sink->breaker, report, evidence, now);
 
-	if (was_open && !sink->paused)
-	{
-		sink->reader.stopped_by = NEVER;
-		sink->reader.parking_allowance =
-			sink->breaker.state == BREAKER_FAILING ? PARKING_PER_PROBE : 0;
-	}
 	if (report->outcome == OUTCOME_DELIVERED)
 	{
-		succeed(sink, delivery, now);
+		succeed(sink, delivery);
 		return;
 	}
 	progress_note_error(sink, report->error);
@@ -149,7 +145,7 @@ end_call(Sink *sink, Delivery *delivery, const Report *report)
 		breaker_record(&sink->breaker, report, (Evidence){false}, now);
 	if (report->outcome == OUTCOME_DELIVERED)
 	{
-		succeed(sink, delivery, now);
+		succeed(sink, delivery);
 		return;
 	}
 	if (report->outcome != OUTCOME_REFUSED)
@@ -174,9 +170,9 @@ finish(Request *request, const Report *report)
 	else if (delivery->channel == sink->channel)
 		judge(sink, delivery, report, clock_now());
 	else if (report->outcome == OUTCOME_DELIVERED)
-		succeed(sink, delivery, clock_now());
+		succeed(sink, delivery);
 	else /* it failed under options that have since been changed */
-		window_put_back(&sink->window, delivery);
+		put_back(sink, delivery);
 	send_consider(sink);
 	send_on_change(sink);
 }
@@ -201,7 +197,8 @@ allowed_at(Sink *sink, Delivery *delivery, Instant now)
 		return NEVER;
 
 	/* Probes that hang must leave room for those that go by the clock. */
-	bool may_hurry = is_untried(delivery) && channel->in_flight <= channel->config.concurrency / 2;
+	bool may_hurry =
+		delivery_is_untried(delivery) && channel->in_flight <= channel->config.concurrency / 2;
 	Instant breaker_at = breaker_allows_at(&sink->breaker, may_hurry);
 	Instant at = Max(breaker_at, bucket_ready_at(&sink->rate));
 
@@ -216,15 +213,13 @@ submit(Sink *sink, Delivery *delivery, Instant now)
 {
 	Channel *channel = sink->channel;
 
-	if (sink->breaker.state == BREAKER_THROTTLED)
-		sink->reader.stopped_by = NEVER;
 	breaker_note_send(&sink->breaker, now);
 	bucket_take(&sink->rate, now);
 	window_take(delivery);
 	delivery->channel = channel;
-	delivery->sent_at = now;
 	delivery->request.message = delivery->message;
 	delivery->request.finish = finish;
+	delivery->request.out_of_turn = delivery->parked;
 	calls_prepare(&delivery->request);
 	channel->in_flight++;
 	channel->config.driver->submit(channel->connection, &delivery->request);

@@ -9,6 +9,7 @@
 #include "delivery/config.h"
 #include "delivery/window.h"
 #include "log/filter.h"
+#include "log/slot.h"
 #include "util/spans.h"
 #include "util/token_bucket.h"
 
@@ -31,14 +32,22 @@ typedef struct Subscription
 	Filter filter;
 } Subscription;
 
+static inline bool
+subscription_covers(const Subscription *subscription, const Row *row)
+{
+	return spans_contain(&subscription->covers,
+						 slot_position(DatumGetUUIDP(row->values[ROW_SLOT])));
+}
+
 /* Where the sink is in the log. */
 typedef struct Reader
 {
 	int64 ordinal;          /* everything up to here is in the window, parked or settled */
 	bool in_group;          /* reading right now */
 	TimestampTz stopped_by; /* the time of a message that it cannot take yet; or NEVER */
-	int parking_allowance;  /* while the breaker is open */
-	int64 evict_through;    /* retention wants the log up to here */
+	int64 scouted;          /* see scout.h */
+	int64 free_ordinal;
+	int64 evict_through; /* retention wants the log up to here */
 } Reader;
 
 typedef struct Parking
@@ -46,6 +55,9 @@ typedef struct Parking
 	List *verdicts; /* not yet recorded */
 	bool any_rows;  /* that hold a key or wait to be sent */
 	Instant due_at;
+	int64 fence;                /* rows that others have added are of messages up to this ordinal */
+	TimestampTz oldest_blocked; /* no waiting row is older */
+	bool is_slow;
 	Instant spill_checked_at;
 	int64 delivered_at_check;
 } Parking;
@@ -91,7 +103,6 @@ typedef struct Sink
 	Window window;
 	Breaker breaker;
 	TokenBucket rate;
-	Instant last_success_at;
 	bool sending; /* it is in the list of those with ready messages */
 	dlist_node sending_node;
 

@@ -233,7 +233,6 @@ reload_sink(int32 id)
 	if (is_new)
 		sink = add_sink(id, query_text(0, 0));
 	sink->paused = DatumGetBool(query_datum(0, 3)) || sink->pause_unsaved;
-	sink->reader.stopped_by = NEVER;
 	if (is_new)
 		unsettled = progress_load(sink);
 	apply_options(sink, kind, options, owner);

@@ -1,6 +1,7 @@
 /*
- * A few slow keys can fill the window with messages that only wait, while those of other keys lie
- * unread in the log.  Their queues are then parked to make room.
+ * A few slow or failing keys can keep a sink from reading on, while messages of other keys lie
+ * unread in the log.  This decides when to look for those, and parks slow keys' queues to reach
+ * them.
  */
 #ifndef DELIVERY_SPILL_H
 #define DELIVERY_SPILL_H
@@ -8,6 +9,6 @@
 #include "delivery/sink.h"
 
 extern Instant spill_wanted_at(Sink *sink);
-extern void spill_slow_keys(Sink *sink, Instant now);
+extern void spill_if_worthwhile(Sink *sink, Instant now);
 
 #endif

@@ -3,6 +3,7 @@
 #include "common/hashfn.h"
 
 #include "delivery/window.h"
+#include "util/text.h"
 
 /* Shared among the sinks that have anything in memory.  Each may always hold one message. */
 #define TOTAL_BYTES ((size_t) 64 * 1024 * 1024)
@@ -55,6 +56,14 @@ window_find_queue(Window *window, const char *key)
 	QueueEntry *entry = key_queues_lookup(window->queues, key);
 
 	return entry ? entry->queue : NULL;
+}
+
+KeyQueue *
+window_queue_of_row(Window *window, const Row *row)
+{
+	return row->nulls[ROW_KEY]
+			   ? NULL
+			   : window_find_queue(window, text_to_utf8(TextDatumGetCString(row->values[ROW_KEY])));
 }
 
 static KeyQueue *

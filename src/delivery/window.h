@@ -38,9 +38,9 @@ typedef struct Delivery
 	DeliveryState state;
 	bool parked;   /* it was loaded from a parked row */
 	bool suspect;  /* it has failed while the breaker was open */
+	bool stale;    /* an operator may have changed its row while it was in flight */
 	int attempts;  /* that have failed */
 	int64 ordinal; /* if it was read from the log */
-	Instant sent_at;
 } Delivery;
 
 typedef struct Window
@@ -59,12 +59,19 @@ typedef struct Window
 
 extern void window_init(Window *window, MemoryContext context);
 extern KeyQueue *window_find_queue(Window *window, const char *key);
+extern KeyQueue *window_queue_of_row(Window *window, const Row *row);
 extern Delivery *window_add(Window *window, const Delivery *model, const char *key);
 extern void window_take(Delivery *delivery);
 extern void window_put_back(Window *window, Delivery *delivery);
 extern void window_remove(Window *window, Delivery *delivery);
 extern void window_clear(Window *window);
 extern size_t window_byte_allowance(void);
+
+static inline bool
+delivery_is_untried(const Delivery *delivery)
+{
+	return delivery->attempts == 0 && !delivery->suspect;
+}
 
 static inline bool
 window_is_empty(const Window *window)

@@ -43,7 +43,8 @@ typedef struct Request Request;
 struct Request
 {
 	const Message *message;
-	int64 cursor; /* for an ordered driver: all up to here is sent once this is */
+	int64 cursor;     /* for an ordered driver: all up to here is sent once this is */
+	bool out_of_turn; /* it is being replayed or has left the log, so the cursor is not its own */
 
 	/* A call is a saga's request: its body goes as it is, and its answer is wanted. */
 	bool is_call;

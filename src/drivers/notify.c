@@ -74,10 +74,14 @@ notify_one(const NotifyConfig *config, const Request *request, StringInfo envelo
 	char cursor[CURSOR_TEXT_SIZE];
 
 	cursor_to_text(request->cursor, cursor);
+
+	char *extra = psprintf(", \"cursor\": \"%s\"%s", cursor,
+						   request->out_of_turn ? ", \"replayed\": true" : "");
+
 	for (;;)
 	{
 		resetStringInfo(envelope);
-		message_write_envelope(request->message, parts, cursor, envelope);
+		message_write_envelope(request->message, parts, extra, envelope);
 
 		char *notification = text_from_utf8(envelope->data);
 

@@ -10,6 +10,7 @@
 #include "log/backlog.h"
 #include "log/batches.h"
 #include "log/filter.h"
+#include "util/arguments.h"
 
 typedef struct Tally
 {
@@ -90,6 +91,9 @@ PG_FUNCTION_INFO_V1(saga_outbox_tally);
 Datum
 saga_outbox_tally(PG_FUNCTION_ARGS)
 {
+	require_argument(fcinfo, 0, "positions");
+	require_argument(fcinfo, 1, "topics");
+
 	Spans positions = spans_from_datum(PG_GETARG_DATUM(0));
 	Tally tally = {
 		.filter =

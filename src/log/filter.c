@@ -80,6 +80,12 @@ filter_parse_conditions(Jsonb *match_headers)
 		*condition = (Condition){text_trim(name), parse_values(name, &value)};
 		conditions = lappend(conditions, condition);
 	}
+
+	/* It is likely a variable that was not set, and to pass over it would widen the filter. */
+	if (match_headers && list_length(conditions) != (int) JB_ROOT_COUNT(match_headers))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid value for option \"match_headers\""),
+				errdetail("A header's value cannot be null."));
 	return conditions;
 }
 
@@ -109,7 +115,7 @@ meets(const Condition *condition, List *headers)
 	const Header *header = headers_find(headers, condition->name);
 	ListCell *cell;
 
-	foreach(cell, header ? condition->values : NIL)
+	foreach(cell, header && header->value ? condition->values : NIL)
 		if (strcmp(lfirst(cell), header->value) == 0)
 			return true;
 	return false;
@@ -146,6 +152,9 @@ PG_FUNCTION_INFO_V1(saga_outbox_matches);
 Datum
 saga_outbox_matches(PG_FUNCTION_ARGS)
 {
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(2))
+		PG_RETURN_NULL();
+
 	Filter filter =
 		filter_make(PG_GETARG_ARRAYTYPE_P(2), PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3));
 	Row row = row_empty();

@@ -119,9 +119,9 @@ write_payload(const Message *message, StringInfo out)
 	appendStringInfoString(out, "\", \"payload_encoding\": \"base64\"");
 }
 
-/* "parts" are EnvelopePart flags; the cursor may be NULL. */
+/* "parts" are EnvelopePart flags; "extra" is NULL, or more members, each after a comma. */
 void
-message_write_envelope(const Message *message, int parts, const char *cursor, StringInfo out)
+message_write_envelope(const Message *message, int parts, const char *extra, StringInfo out)
 {
 	static const int utc = 0;
 	char id[UUID_TEXT_SIZE];
@@ -139,8 +139,8 @@ message_write_envelope(const Message *message, int parts, const char *cursor, St
 	if (parts & ENVELOPE_HEADERS)
 		appendStringInfo(out, ", \"headers\": %s",
 						 message->headers_json ? message->headers_json : "{}");
-	if (cursor)
-		appendStringInfo(out, ", \"cursor\": \"%s\"", cursor);
+	if (extra)
+		appendStringInfoString(out, extra);
 	if (parts & ENVELOPE_PAYLOAD)
 		write_payload(message, out);
 	appendStringInfoChar(out, '}');

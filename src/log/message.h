@@ -37,7 +37,7 @@ typedef enum EnvelopePart
 
 extern Message *message_from_row(const Row *row);
 extern void message_release(Message *message);
-extern void message_write_envelope(const Message *message, int parts, const char *cursor,
+extern void message_write_envelope(const Message *message, int parts, const char *extra,
 								   StringInfo out);
 
 #endif

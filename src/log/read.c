@@ -124,3 +124,14 @@ saga_outbox_read_log(PG_FUNCTION_ARGS)
 		read_available(&reading);
 	PG_RETURN_VOID();
 }
+
+PG_FUNCTION_INFO_V1(saga_outbox_last_cursor);
+Datum
+saga_outbox_last_cursor(PG_FUNCTION_ARGS)
+{
+	Batch last = batches_last(GetActiveSnapshot());
+	char cursor[CURSOR_TEXT_SIZE];
+
+	cursor_to_text(fence_readable(&last), cursor);
+	PG_RETURN_TEXT_P(cstring_to_text(cursor));
+}

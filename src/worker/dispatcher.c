@@ -26,11 +26,13 @@
 
 /* Time for answers to come in, so that a clean stop repeats nothing. */
 #define STOP_GRACE SECONDS(1)
+#define RESTART_RETRY SECONDS(5)
 #define RESTART_AFTER_ERROR SECONDS(2)
 #define DATABASE_LOCK_POLL MILLISECONDS(500)
 
 /* When there are more databases than worker slots. */
 #define LONGEST_TURN SECONDS(2)
+#define END_OF_TURN_GRACE SECONDS(35) /* or a slow receiver would never get to answer */
 #define IDLE_BEFORE_LEAVING MILLISECONDS(50)
 
 static NoteKind farewell = NOTE_FAILED;
@@ -42,6 +44,10 @@ static Instant crowding_check_at;
 
 static bool stopping;
 static Instant stop_deadline = NEVER;
+
+/* A restart for new settings is put off if requests do not end soon. */
+static Instant restart_given_up_at = NEVER;
+static Instant next_restart_at;
 
 static void
 on_terminate(SIGNAL_ARGS)
@@ -84,8 +90,12 @@ run_round(void)
 		case ROUND_DONE:
 			break;
 		case ROUND_RESTART:
-			begin_stopping(NEVER);
-			come_back_at = 0;
+			if (!stopping && clock_now() >= next_restart_at)
+			{
+				begin_stopping(NEVER);
+				restart_given_up_at = clock_now() + STOP_GRACE;
+				come_back_at = 0;
+			}
 			break;
 		case ROUND_ABANDON:
 			leave(clock_now());
@@ -119,7 +129,7 @@ look_for_reasons_to_stop(Instant now)
 	{
 		crowding_check_at = now + IDLE_BEFORE_LEAVING;
 		if (now >= started_at + LONGEST_TURN || round_next_work_at() > crowding_check_at)
-			begin_stopping(NEVER);
+			begin_stopping(now + END_OF_TURN_GRACE);
 	}
 	return Min(database_check_at, crowding_check_at);
 }
@@ -135,6 +145,24 @@ finish_stopping(void)
 }
 
 static void
+wind_down(Instant now, Instant wake_at)
+{
+	int unclaimed_jobs;
+
+	(void) pool_tend(false);
+	(void) jobs_waiting_roles(&unclaimed_jobs);
+	if ((pool_is_empty() && delivery_in_flight() <= unclaimed_jobs) || now >= stop_deadline)
+		finish_stopping();
+	if (stop_deadline == NEVER && now >= restart_given_up_at)
+	{
+		stopping = false;
+		next_restart_at = now + RESTART_RETRY;
+		return;
+	}
+	loop_wait(Min(wake_at, stop_deadline == NEVER ? restart_given_up_at : stop_deadline));
+}
+
+static void
 take_one_turn(void)
 {
 	Instant now = clock_now();
@@ -142,13 +170,7 @@ take_one_turn(void)
 
 	if (stopping)
 	{
-		int unclaimed_jobs;
-
-		(void) pool_tend(false);
-		(void) jobs_waiting_roles(&unclaimed_jobs);
-		if ((pool_is_empty() && delivery_in_flight() <= unclaimed_jobs) || now >= stop_deadline)
-			finish_stopping();
-		loop_wait(Min(wake_at, stop_deadline));
+		wind_down(now, wake_at);
 		return;
 	}
 

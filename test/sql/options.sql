@@ -35,7 +35,7 @@ SELECT value, pg_temp.try(value) FROM jsonb_array_elements('[
 	{"format": "xml"}, {"on_dead_letter": "drop"},
 	{"url": null}, {"url": ""}, {"url": "example.invalid"}, {"url": "file:///secret"}, {"url": "http://a b/secret"},
 	{"headers": "a: b"}, {"headers": {"Host": "x"}}, {"headers": {"a": "secret\nb"}},
-	{"match_headers": {"a": [1, "b"]}}, {"match_headers": {"a": {"b": 1}}},
+	{"match_headers": {"a": [1, "b"]}}, {"match_headers": {"a": {"b": 1}}}, {"match_headers": {"a": null}},
 	{"ca_file": "no-such-file"}]');
 
 SELECT outbox_create_sink('s', 'smtp');

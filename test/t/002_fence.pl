@@ -74,12 +74,16 @@ still_unsent('while the standby is away');
 is(scalar(my @early = $listener->take(0)), 0, 'or notified');
 $listener->quit;
 $node->health_reports('synchronous_standby', 'synchronous_standby_names', 'health says why');
+$node->sql(
+	"$local SELECT outbox_enqueue('x', '5'); SELECT outbox_alter_sink('t', topics => '{t,x}');
+	 SELECT outbox_replay('t', '-infinity', topics => '{x}')");
+still_unsent('or replayed');
 ok($node->stop('fast', fail_ok => 1), 'shutdown does not wait for the standby');
 $node->start;
 still_unsent('after a restart');
 
 $standby->start;
-$receiver->gets('t', '1 3 4', 'it is sent once the standby has it');
+$receiver->gets('t', '1 3 4 5', 'it is sent once the standby has it');
 $node->drain('n');
 $node->becomes(q{SELECT count(*) FROM outbox_read(NULL, '{t}')}, 3, 'and can be read');
 

@@ -39,6 +39,7 @@ like($reader->{stderr}, qr/the cursor has expired/, 'a reader with an older snap
 $reader->quit;
 
 $node->becomes('SELECT count(*) FROM saga_outbox.batches', 1, 'only the boundary batch is kept');
+is($node->sql('SELECT count(*) FROM outbox_read(outbox_last_cursor())'), 0, 'the last cursor never expires');
 $node->restart;
 $node->enqueue('t', ++$payload);
 $receiver->gets('t', join(' ', 1 .. $payload), 'which is enough to go on from');

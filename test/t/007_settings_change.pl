@@ -1,0 +1,39 @@
+# ALTER DATABASE takes a new dispatcher, which must not cost other sinks a wait for one that hangs.
+
+use strict;
+use warnings;
+
+use Outbox::Test;
+
+my $node = Outbox::Node->launch;
+my $receiver = Outbox::Receiver->new;
+$node->http_sink($_, $receiver, timeout => '1h') for qw(hanging healthy);
+$receiver->rules({ path => '/hanging', fault => 'hang' });
+$node->enqueue('hanging', 1);
+$receiver->await_count('hanging', open => 1);
+
+my $first = $node->await_worker('dispatcher');
+$node->sql(q{ALTER DATABASE postgres SET saga_outbox.backlog_alert_after = 'pt1s'});
+for my $payload (1 .. 3)
+{
+	$node->sql('SELECT pg_sleep(0.5)');    # so that the three span a check of the settings
+	$node->enqueue('healthy', $payload);
+	$node->drain('healthy');
+}
+is($node->await_worker('dispatcher'), $first, 'the dispatcher goes on while a request hangs');
+$node->health_reports('backlog', 'hanging', 'health reads the setting in any spelling');
+
+$receiver->recover;
+isnt($node->await_worker('dispatcher', $first), $first, 'and is replaced once that has ended');
+is($receiver->count('hanging', 'requests'), 1, 'with nothing sent twice');
+
+$node->http_sink('blocked', $receiver, max_attempts => 1);
+$receiver->rules({ status => 400 });
+$node->enqueue_range('blocked', 1, 2, q{'k'});
+$node->becomes(
+	q{SELECT count(*) FROM saga_outbox.messages
+	  WHERE topic = 'saga_outbox.alert.old_backlog' AND payload ->> 'sink' = 'blocked'},
+	1, 'under the new setting, a message behind a dead letter raises an alert');
+
+$node->finish;
+done_testing();
