@@ -16,19 +16,19 @@ $node->enqueue('t', 1, key => 'k');
 $node->sink_shows('t', 'state', 'down', 'the sink is down');
 $node->enqueue('other', 0);
 $node->sql('SELECT saga_outbox.sync()');
-$node->sql(q{SELECT outbox_hold(); UPDATE saga_outbox.batches SET sequenced_at = now() - interval '1 day'});
-$node->enqueue('t', 2, key => 'k');
-
-# The second message goes into a segment of its own, and its batch is young.
-$node->sql(
-	q{ALTER TABLE saga_outbox.log_1 DISABLE TRIGGER hold_on_restore;
-	  WITH moved AS (DELETE FROM saga_outbox.log_0 WHERE key = 'k' AND body = '2' RETURNING *)
-	  INSERT INTO saga_outbox.log_1 TABLE moved});
-$node->reconfigure('saga_outbox.retention', '1s');
+$node->sql('SELECT outbox_hold()');
 $node->restart;
-$node->becomes(q{SELECT now() > max(enqueued_at) + '1s' FROM saga_outbox.log}, 't', 'the backlog is old');
-$node->sql('SELECT outbox_activate()');
-$node->becomes('SELECT count(*) FROM saga_outbox.log_0', 0, 'its segment is truncated');
+
+# Makes all that years old, and puts a young message into the next segment.
+$node->sql(
+	q{UPDATE saga_outbox.batches SET sequenced_at = '2005-01-01';
+	  UPDATE saga_outbox.log_0 SET slot = overlay(slot::text PLACING '0100' FROM 1)::uuid;
+	  SELECT outbox_enqueue('t', '2', key => 'k');
+	  ALTER TABLE saga_outbox.log_1 DISABLE TRIGGER hold_on_restore;
+	  WITH young AS (DELETE FROM saga_outbox.log_0 WHERE body = '2' RETURNING *)
+	  INSERT INTO saga_outbox.log_1 TABLE young;
+	  SELECT outbox_activate()});
+$node->becomes(q{SELECT count(*) FROM saga_outbox.parked WHERE body = '1'}, 1, 'the backlog is evicted');
 
 $receiver->command('up');
 $node->drain('t');
