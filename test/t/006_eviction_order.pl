@@ -27,6 +27,7 @@ $node->sql(
 	  ALTER TABLE saga_outbox.log_1 DISABLE TRIGGER hold_on_restore;
 	  WITH young AS (DELETE FROM saga_outbox.log_0 WHERE body = '2' RETURNING *)
 	  INSERT INTO saga_outbox.log_1 TABLE young;
+	  VACUUM FULL saga_outbox.log_0;
 	  SELECT outbox_activate()});
 $node->becomes(q{SELECT count(*) FROM saga_outbox.parked WHERE body = '1'}, 1, 'the backlog is evicted');
 
