@@ -37,8 +37,6 @@ typedef struct MailBatch
 
 typedef struct Visit
 {
-	Oid role;
-	bool claimed;
 	pg_uuid_t saga;
 	bool performing;
 	Command command;
@@ -114,7 +112,7 @@ read_mail(void *arg)
 	TimestampTz sent_at;
 	IndexReader reader;
 
-	work_begin();
+	work_begin(WORK_BOOKKEEPING);
 	leave_if_held();
 
 	TimestampTz started = GetCurrentTimestamp();
@@ -146,32 +144,35 @@ read_mail(void *arg)
 														: NEVER;
 }
 
-/* Those that are locked are their holders' business. */
-static void
-claim_due_saga(Visit *visit)
+/*
+ * Those that are locked are their holders' business.  It has a transaction of its own, so that the
+ * step's snapshot is newer than whatever the last holder committed.
+ */
+static bool
+claim_due_saga(Oid role, pg_uuid_t *saga)
 {
 	QueueCursor *cursor = &cursors[QUEUE_SAGAS];
 	TimestampTz now = GetCurrentTimestamp();
+	bool claimed = false;
 	IndexReader reader;
 
+	work_begin(WORK_BOOKKEEPING);
 	leave_if_held();
-	queue_open(&reader, QUEUE_SAGAS, visit->role, cursor->from);
-	while (!visit->claimed && queue_next(&reader, &cursor->due_at) && cursor->due_at <= now)
+	queue_open(&reader, QUEUE_SAGAS, role, cursor->from);
+	while (!claimed && queue_next(&reader, &cursor->due_at) && cursor->due_at <= now)
 	{
 		bool null;
 
-		visit->saga = *DatumGetUUIDP(slot_getattr(reader.row, 1, &null));
+		*saga = *DatumGetUUIDP(slot_getattr(reader.row, 1, &null));
 
-		LOCKTAG tag = run_lock_tag(&visit->saga);
+		LOCKTAG tag = run_lock_tag(saga);
 
-		visit->claimed = LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
+		claimed = LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
 	}
 	index_reader_close(&reader);
+	work_commit();
 	cursor->from = Min(cursor->due_at, now);
-
-	/* What the step reads must be newer than whatever the last holder committed. */
-	PopActiveSnapshot();
-	PushActiveSnapshot(GetTransactionSnapshot());
+	return claimed;
 }
 
 /* The step's function could release the session's lock, but not the transaction's. */
@@ -187,11 +188,9 @@ make_one_move(void *arg)
 {
 	Visit *visit = arg;
 
-	work_begin();
-	if (!visit->claimed)
-		claim_due_saga(visit);
+	work_begin(WORK_USER_CODE);
 
-	Run *run = visit->claimed ? open_run(visit) : NULL;
+	Run *run = open_run(visit);
 
 	visit->more = false;
 	if (run)
@@ -218,7 +217,7 @@ make_one_move(void *arg)
 static void
 record_failure(const Visit *visit, const ErrorData *error)
 {
-	work_begin();
+	work_begin(WORK_BOOKKEEPING);
 
 	Run *run = open_run(visit);
 	Mail mail = {visit->attempt, ending_from_error(error), visit->command.kind == COMMAND_START};
@@ -238,8 +237,10 @@ record_failure(const Visit *visit, const ErrorData *error)
 static void
 visit_due_saga(Oid role)
 {
-	Visit visit = {role};
+	Visit visit = {0};
 
+	if (!claim_due_saga(role, &visit.saga))
+		return;
 	do
 	{
 		visit.performing = false;
@@ -254,12 +255,9 @@ visit_due_saga(Oid role)
 		visit.more |= error != NULL;
 	} while (visit.more);
 
-	if (visit.claimed)
-	{
-		LOCKTAG tag = run_lock_tag(&visit.saga);
+	LOCKTAG tag = run_lock_tag(&visit.saga);
 
-		LockRelease(&tag, ExclusiveLock, true);
-	}
+	LockRelease(&tag, ExclusiveLock, true);
 }
 
 bool

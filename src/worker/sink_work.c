@@ -99,7 +99,7 @@ deliver(void *arg)
 	NullableDatum receipt[] = {argument(UUIDPGetDatum(&job->id)),
 							   argument(Int32GetDatum(job->sink_id))};
 
-	work_begin();
+	work_begin(WORK_USER_CODE);
 	task->claiming = true;
 	table_write_row(catalog()->receipts, NULL, receipt, lengthof(receipt));
 	task->claiming = false;

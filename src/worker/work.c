@@ -14,13 +14,15 @@
 static MemoryContext outside;
 
 void
-work_begin(void)
+work_begin(WorkKind kind)
 {
 	static Oid extension;
 
 	outside = CurrentMemoryContext;
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
+	if (kind == WORK_BOOKKEEPING)
+		XactIsoLevel = XACT_READ_COMMITTED;
 	if (extension == InvalidOid)
 		extension = get_extension_oid("saga_outbox", true);
 	if (extension == InvalidOid || !catalog_lock_extension(extension))

@@ -4,8 +4,14 @@
 
 #include "util/clock.h"
 
+typedef enum WorkKind
+{
+	WORK_BOOKKEEPING,
+	WORK_USER_CODE, /* at the isolation level that the role has by default */
+} WorkKind;
+
 /* Exits if the extension has gone. */
-extern void work_begin(void);
+extern void work_begin(WorkKind kind);
 extern void work_commit(void);
 
 /* Runs a function that makes transactions.  On an error, aborts and returns that; else NULL. */
