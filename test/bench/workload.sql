@@ -25,3 +25,49 @@ CREATE FUNCTION bench_messages(first bigint, last bigint) RETURNS TABLE (key tex
 BEGIN ATOMIC
     SELECT bench_key(n), bench_payload(n) FROM generate_series(first, last) AS n;
 END;
+
+-- The steps of a saga. Counts start at zero, and "moves" shows work that was done and then undone.
+
+CREATE TABLE stock (id int PRIMARY KEY, count int NOT NULL, moves int NOT NULL) WITH (fillfactor = 80);
+CREATE TABLE accounts (id int PRIMARY KEY, balance int NOT NULL, moves int NOT NULL) WITH (fillfactor = 80);
+CREATE TABLE shipments (n int PRIMARY KEY);
+INSERT INTO stock SELECT id, 0, 0 FROM generate_series(0, 9999) AS id;
+INSERT INTO accounts SELECT * FROM stock;
+CREATE SEQUENCE saga_serials;
+
+CREATE FUNCTION bench_input(n bigint, refuse boolean) RETURNS jsonb
+RETURN jsonb_build_object('n', n, 'at', 0, 'item', n % 10000, 'account', n * 7 % 10000, 'refuse', refuse);
+
+CREATE FUNCTION reserve(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE stock SET count = count - 1, moves = moves + 1 WHERE id = (step #>> '{input,item}')::int;
+END $$;
+
+CREATE FUNCTION put_back(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE stock SET count = count + 1, moves = moves + 1 WHERE id = (step #>> '{input,item}')::int;
+END $$;
+
+CREATE FUNCTION charge(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE accounts SET balance = balance - 1, moves = moves + 1 WHERE id = (step #>> '{input,account}')::int;
+END $$;
+
+CREATE FUNCTION refund(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE accounts SET balance = balance + 1, moves = moves + 1 WHERE id = (step #>> '{input,account}')::int;
+END $$;
+
+CREATE FUNCTION ship(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF (step #> '{input,refuse}')::boolean THEN
+        RAISE 'no courier goes there';
+    END IF;
+    INSERT INTO shipments VALUES ((step #>> '{input,n}')::int);
+END $$;
+
+-- What a SQL sink calls.
+CREATE FUNCTION consume(envelope jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO shipments VALUES ((envelope #>> '{payload,n}')::int);
+END $$;

@@ -35,9 +35,12 @@ export class Program {
     return value;
   }
 
-  /** @returns {Promise<string>} its answer to an empty line */
-  prompt() {
-    this.#child.stdin.write('\n');
+  /**
+   * @param {string} [line]
+   * @returns {Promise<string>} its answer
+   */
+  prompt(line = '') {
+    this.#child.stdin.write(`${line}\n`);
     return this.readLine();
   }
 

@@ -1,5 +1,4 @@
 // Prints results.
-import { product } from '../sides/product.js';
 import { median } from './statistics.js';
 
 /** @typedef {import('./trial.js').Side} Side */
@@ -16,7 +15,7 @@ import { median } from './statistics.js';
  * @typedef {object} Result
  * @property {string} title
  * @property {string} unit
- * @property {Map<Side, number[]>} figures each side's figure in each round
+ * @property {Map<Side, number[]>} figures each side's figure in each round, the product first
  * @property {Target} [target]
  */
 
@@ -45,6 +44,7 @@ export function formatNumber(value) {
  * @returns {{ratio: number, met: boolean}}
  */
 function judge({ figures, target }) {
+  const [product] = figures.keys();
   const reference = 'value' in target.of ? target.of.value : median(figures, target.of);
   const ratio = median(figures, product) / reference;
   return { ratio, met: BOUNDS[target.bound](ratio, target.times) };
@@ -56,6 +56,7 @@ function judge({ figures, target }) {
  * @returns {string}
  */
 function formatSide({ figures, unit }, side) {
+  const [product] = figures.keys();
   const value = median(figures, side);
   const rounds = figures.get(side);
   const ratio = `${product.name} ${formatNumber(median(figures, product) / value)}x`;

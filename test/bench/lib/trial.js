@@ -5,7 +5,7 @@ import { Program } from './program.js';
 import { Receiver } from './receiver.js';
 
 /**
- * One way to get messages to the receiver. A side needs only the members that its rows use.
+ * One way to get messages to the receiver, or to run sagas. A side needs only the members that its rows use.
  * @typedef {object} Side
  * @property {string} name
  * @property {(trial: Trial) => Promise<void>} [install] sets up, with delivery stopped
@@ -15,12 +15,17 @@ import { Receiver } from './receiver.js';
  * @property {(trial: Trial, relation: string) => Promise<void>} [enqueueAll] enqueues the columns
  *   key and payload of a relation, in one statement
  * @property {(trial: Trial) => Promise<boolean>} [settled] whether every delivery is recorded
+ * @property {(trial: Trial, seconds: number) => Promise<number>} [runSagas] starts sagas for so
+ *   long, waits until all have ended as planned, and returns how many there were
+ * @property {(trial: Trial, count: number) => Promise<number[]>} [timeSagas] runs sagas one at a
+ *   time, and returns the milliseconds that each took
  */
 
 /**
  * @typedef {object} TrialOptions
  * @property {number} [concurrency] requests in flight; by default each side's own choice
  * @property {number} [delayMs] how long the receiver takes to answer
+ * @property {import('./sagas.js').Plan} [plan] what a saga does
  */
 
 export const DATABASE = 'bench';
@@ -38,11 +43,12 @@ export class Trial {
    * @param {import('pg').Client} db
    * @param {TrialOptions} options
    */
-  constructor(side, db, { concurrency, delayMs = 0 }) {
+  constructor(side, db, { concurrency, delayMs = 0, plan }) {
     this.side = side;
     this.db = db;
     this.concurrency = concurrency;
     this.delayMs = delayMs;
+    this.plan = plan;
   }
 
   async open() {
@@ -72,9 +78,13 @@ export class Trial {
     await this.side.enqueueAll(this, `bench_messages(1, ${count})`);
   }
 
-  /** Starts delivery from the same state on every side: fresh statistics, no dirty page. */
-  async startDelivery() {
+  /** Brings every side to the same state: fresh statistics, no dirty page. */
+  async settle() {
     await this.db.query('ANALYZE; CHECKPOINT');
+  }
+
+  async startDelivery() {
+    await this.settle();
     await this.side.start?.(this);
   }
 

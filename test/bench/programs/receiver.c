@@ -6,7 +6,8 @@
  * It listens on a free loopback port, prints the port, and answers every
  * request with 204 after DELAY_MS.  A body carries a serial number "n" and the
  * time "at" when it was enqueued.  The first arrival of each serial number is
- * appended to ARRIVALS_FILE as an Arrival.
+ * appended to ARRIVALS_FILE as an Arrival.  The steps of a saga share a body's
+ * number, so a digit at the end of the path, as in /events/2, tells them apart.
  *
  * Input on stdin flushes that file and prints "DISTINCT REQUESTS".  The end of
  * stdin ends the program, so that it cannot outlive the benchmark.
@@ -27,6 +28,8 @@
 #include <unistd.h>
 
 #define MAX_SERIAL (1 << 26)
+#define STEP_PREFIX "POST /events/"
+#define SERIALS_PER_STEP (MAX_SERIAL / 10)
 #define MAX_DESCRIPTORS 1024
 #define MAX_REQUEST 4096
 #define MAX_EVENTS 256
@@ -115,10 +118,18 @@ number_after(const char *text, const char *label)
 	return strtoll(found + strlen(label), NULL, 10);
 }
 
-static void
-record(const char *body)
+static int64_t
+step_of(const char *request)
 {
-	int64_t serial = number_after(body, "\"n\":");
+	size_t length = strlen(STEP_PREFIX);
+
+	return strncmp(request, STEP_PREFIX, length) == 0 ? request[length] - '0' : 0;
+}
+
+static void
+record(const char *request, const char *body)
+{
+	int64_t serial = step_of(request) * SERIALS_PER_STEP + number_after(body, "\"n\":");
 	Arrival arrival = {(double) now(CLOCK_REALTIME), (double) number_after(body, "\"at\":")};
 
 	if (serial < 0 || serial >= MAX_SERIAL)
@@ -181,7 +192,7 @@ read_request(Connection *connection)
 	if (missing < 0 || connection->answer_at != 0)
 		errx(EXIT_FAILURE, "pipelined requests are not supported");
 
-	record(body);
+	record(request, body);
 	connection->used = 0;
 	if (delay == 0)
 		answer(connection);

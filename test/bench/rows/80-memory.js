@@ -1,34 +1,19 @@
-// The dispatcher's private memory while it drains a very large backlog. Shared buffers that it has
-// touched count in its RSS but are not its own, hence RssAnon.
-import { readFileSync } from 'node:fs';
-import { scalar } from '../lib/database.js';
+// The dispatcher's private memory while it drains a very large backlog.
 import { formatNumber } from '../lib/report.js';
 import { runTrial } from '../lib/trial.js';
-import { waitFor } from '../lib/wait.js';
+import { privateMegabytes, workerPids } from '../lib/workers.js';
 import { product } from '../sides/product.js';
 
 const MESSAGES = 5_000_000;
 const SAMPLE_MS = 100;
 const LIMIT_MB = 100;
-const DISPATCHER_PID = `
-  SELECT pid FROM pg_stat_activity
-  WHERE backend_type = 'saga_outbox dispatcher' AND datname = current_database()`;
-
-/**
- * @param {number} pid
- * @returns {number}
- */
-function privateMegabytes(pid) {
-  const [, kibibytes] = readFileSync(`/proc/${pid}/status`, 'utf8').match(/^RssAnon:\s*(\d+)/m);
-  return (kibibytes * 1024) / 1e6;
-}
 
 /**
  * @param {import('../lib/trial.js').Trial} trial
  * @returns {Promise<{samples: number[], rate: number}>}
  */
 async function measure(trial) {
-  const pid = await waitFor('the dispatcher runs', () => scalar(trial.db, DISPATCHER_PID));
+  const [pid] = await workerPids(trial.db, 'dispatcher');
   await trial.enqueue(MESSAGES);
   await trial.startDelivery();
 

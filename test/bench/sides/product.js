@@ -7,18 +7,23 @@ const SINK = 'receiver';
 /** @type {(key: string, payload: string) => string} */
 const enqueue = (key, payload) => `outbox_enqueue('${TOPIC}', ${payload}, key => ${key})`;
 
+/**
+ * @param {import('pg').Client} db
+ * @param {string} kind
+ * @param {object} options
+ */
+async function installPaused(db, kind, options) {
+  await db.query('CREATE EXTENSION saga_outbox');
+  await db.query(`SELECT outbox_create_sink($1, $2, $3, '{order.*}')`, [SINK, kind, options]);
+  await db.query('SELECT outbox_pause($1)', [SINK]);
+}
+
 /** @type {import('../lib/trial.js').Side} */
 export const product = {
   name: 'saga_outbox',
 
-  async install({ db, receiver, concurrency }) {
-    await db.query('CREATE EXTENSION saga_outbox');
-    await db.query(`SELECT outbox_create_sink($1, 'http', $2, topics => '{order.*}')`, [
-      SINK,
-      { url: receiver.url, concurrency },
-    ]);
-    await db.query('SELECT outbox_pause($1)', [SINK]);
-  },
+  install: ({ db, receiver, concurrency }) =>
+    installPaused(db, 'http', { url: receiver.url, concurrency }),
 
   async start({ db }) {
     await db.query('SELECT outbox_resume($1)', [SINK]);
@@ -31,4 +36,10 @@ export const product = {
   },
 
   settled: ({ db }) => scalar(db, 'SELECT outbox_wait($1)', [SINK]),
+};
+
+/** @type {import('../lib/trial.js').Side} */
+export const sqlSink = {
+  ...product,
+  install: ({ db }) => installPaused(db, 'sql', { function: 'consume' }),
 };

@@ -1,0 +1,24 @@
+// The saga that every side runs. The functions are in workload.sql.
+
+/** @type {{action: string, compensation?: string, path: string}[]} */
+export const STEPS = [
+  { action: 'reserve', compensation: 'put_back', path: '/1' },
+  { action: 'charge', compensation: 'refund', path: '/2' },
+  { action: 'ship', path: '/3' },
+];
+
+/**
+ * Runs a saga several times, one after another.
+ * @param {number} count
+ * @param {() => Promise<unknown>} runOne
+ * @returns {Promise<number[]>} the milliseconds that each took
+ */
+export async function timeEach(count, runOne) {
+  const times = [];
+  while (times.length < count) {
+    const start = performance.now();
+    await runOne();
+    times.push(performance.now() - start);
+  }
+  return times;
+}

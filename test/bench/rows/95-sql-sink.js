@@ -1,0 +1,37 @@
+// How fast a backlog reaches a function that inserts a row. The sink gives each message a
+// transaction of its own, so the queue with one message in each is its like.
+import { strictEqual } from 'node:assert';
+import { scalar } from '../lib/database.js';
+import { formatNumber } from '../lib/report.js';
+import { alternate } from '../lib/statistics.js';
+import { runTrial } from '../lib/trial.js';
+import { sqlSink } from '../sides/product.js';
+import { queue } from '../sides/queue.js';
+
+const MESSAGES = 50_000;
+
+/**
+ * @param {import('../lib/trial.js').Trial} trial
+ * @returns {Promise<number>}
+ */
+async function measure(trial) {
+  await trial.enqueue(MESSAGES);
+  await trial.settle();
+  const start = performance.now();
+  await trial.side.start(trial);
+  // A queue's start returns only once it is empty.
+  await trial.side.settled?.(trial);
+  const rate = (MESSAGES * 1000) / (performance.now() - start);
+  strictEqual(await scalar(trial.db, 'SELECT count(*)::int FROM shipments'), MESSAGES);
+  return rate;
+}
+
+/** @returns {AsyncGenerator<import('../lib/report.js').Result>} */
+export default async function* sqlSinkDrain() {
+  const sides = [sqlSink, queue(1), queue(100)];
+  yield {
+    title: `Drain a backlog of ${formatNumber(MESSAGES)} into a SQL function`,
+    unit: 'msg/s',
+    figures: await alternate(sides, (side) => runTrial(side, {}, measure)),
+  };
+}

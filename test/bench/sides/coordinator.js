@@ -1,0 +1,67 @@
+// The extension running sagas, with default settings. Each start is a transaction of its own, with
+// a key, as an application's would be.
+import { scalar } from '../lib/database.js';
+import { pgbench } from '../lib/pgbench.js';
+import { STEPS, timeEach } from '../lib/steps.js';
+import { waitFor } from '../lib/wait.js';
+import { product } from './product.js';
+
+/** @typedef {import('../lib/trial.js').Trial} Trial */
+
+const CLIENTS = 8;
+const STARTED = 'SELECT last_value::int - (NOT is_called)::int FROM saga_serials';
+const ENDED = `
+  SELECT count(*)::int FROM saga_outbox.sagas WHERE ended_at IS NOT NULL AND state = $1`;
+
+/** @type {(trial: Trial) => string} */
+const ending = ({ plan }) => (plan === 'refused' ? 'compensated' : 'completed');
+
+/** @type {(trial: Trial, serial?: string | number) => string} */
+const start = ({ plan }, serial = "nextval('saga_serials')") => `
+  SELECT saga_start('order', bench_input(n, ${plan === 'refused'}), key => 'order-' || n)
+  FROM CAST(${serial} AS bigint) AS n`;
+
+/**
+ * @param {Trial} trial
+ * @param {string} query one that gives a saga's id
+ */
+async function awaitSaga(trial, query) {
+  const id = await scalar(trial.db, query);
+  const state = await scalar(trial.db, 'SELECT saga_wait($1)', [id]);
+  if (state !== ending(trial)) throw new Error(`saga ${id} is ${state}`);
+}
+
+/** @type {import('../lib/trial.js').Side} */
+export const coordinator = {
+  name: product.name,
+
+  async install({ db, plan, receiver }) {
+    await db.query('CREATE EXTENSION saga_outbox');
+    if (plan === 'http') {
+      await db.query(`SELECT outbox_create_sink('services', 'http', $1, topics => '{}')`, [
+        { url: receiver.url },
+      ]);
+    }
+    const steps = STEPS.map(({ action, compensation, path }) => ({
+      name: action,
+      ...(plan === 'http'
+        ? { action: { sink: 'services', path } }
+        : { action: { sql: action }, compensation: compensation && { sql: compensation } }),
+    }));
+    await db.query(`SELECT saga_define('order', $1)`, [JSON.stringify(steps)]);
+  },
+
+  async runSagas(trial, seconds) {
+    const before = await scalar(trial.db, STARTED);
+    await pgbench(start(trial), { clients: CLIENTS, seconds });
+    const started = await scalar(trial.db, STARTED);
+
+    // Counting takes time from the workers, so wait for the last saga first. Its key finds it.
+    await awaitSaga(trial, start(trial, started));
+    const allEnded = async () => (await scalar(trial.db, ENDED, [ending(trial)])) === started;
+    if (!(await allEnded())) await waitFor(`all ${started} sagas have ended`, allEnded);
+    return started - before;
+  },
+
+  timeSagas: (trial, count) => timeEach(count, () => awaitSaga(trial, start(trial))),
+};
