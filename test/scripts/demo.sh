@@ -24,9 +24,11 @@ perform() {
 
 is_true() { [[ $(sql --tuples-only --no-align --command "SELECT $1") == t ]]; }
 
+show() { sql --pset footer=off --command "$1" | indent; }
+
 show_sinks() {
-	sql --pset footer=off --command "SELECT name, kind, state, pending, delivered, dead, last_error
-		FROM saga_outbox.sinks ORDER BY name" | indent
+	show "SELECT name, kind, state, pending, delivered, dead, last_error
+		FROM saga_outbox.sinks ORDER BY name"
 }
 
 # place_order ID ENDING
@@ -59,6 +61,17 @@ await_post() {
 
 await_notification() {
 	wait_until "order $1 is notified" notified "$1" | sed 's/^/  listener heard    /'
+}
+
+# run_saga ID STATE LOG: starts the saga of an order, and checks how it ends and what it did.
+run_saga() {
+	local saga="FROM saga_outbox.sagas WHERE key = 'order-$1'"
+	local log="FROM saga_outbox.saga_log WHERE saga_id = (SELECT id $saga)"
+	perform <<<"SELECT saga_start('fulfil', '{\"order_id\": $1}', key => 'order-$1');"
+	is_true "saga_wait(id) = '$2' $saga" || die "the saga of order $1 is not $2"
+	show "SELECT step, op, outcome, detail $log ORDER BY seq"
+	is_true "string_agg(concat_ws(' ', step, op, outcome), ', ' ORDER BY seq) = '$3' $log" ||
+		die "the saga of order $1 should have logged: $3"
 }
 
 say "Starting a scratch cluster, an HTTP receiver and a listener"
@@ -113,6 +126,30 @@ wait_until "both sinks are settled" is_true "count(*) = 2 FROM saga_outbox.sinks
 echo
 show_sinks
 
+say "4. A saga completes: it reserves a lamp with SQL, and charges over HTTP"
+perform <<SQL
+CREATE TABLE stock AS SELECT 5 AS lamps;
+CREATE FUNCTION reserve(jsonb) RETURNS void LANGUAGE sql AS 'UPDATE stock SET lamps = lamps - 1';
+CREATE FUNCTION put_back(jsonb) RETURNS void LANGUAGE sql AS 'UPDATE stock SET lamps = lamps + 1';
+SELECT outbox_create_sink('payments', 'http', '{"url": "http://127.0.0.1:$port"}', topics => '{}');
+SELECT saga_define('fulfil', '[
+  {"name": "reserve", "action": {"sql": "reserve"}, "compensation": {"sql": "put_back"}},
+  {"name": "charge",  "action": {"sink": "payments", "path": "/charge"},
+                      "compensation": {"sink": "payments", "path": "/refund"}}]');
+SQL
+run_saga 5 completed 'reserve action succeeded, charge action succeeded'
+wait_until "order 5 is charged" posted 5 '200 /charge' >/dev/null
+is_true "lamps = 4 FROM stock" || die "no lamp was taken"
+echo "  The card was charged, and 4 of the 5 lamps are left."
+
+say "5. A saga compensates: the card is declined, so the lamp is put back"
+tell_receiver '["rules", {"path": "/charge", "status": 402}]'
+run_saga 6 compensated \
+	'reserve action succeeded, charge action refused, reserve compensation succeeded'
+wait_until "order 6 is declined" posted 6 '402 /charge' >/dev/null
+is_true "lamps = 4 FROM stock" || die "the lamp was not put back"
+echo "  The receiver answered 402, and there are 4 lamps again."
+
 exec {listener}>&-
 stop_cluster
-say "Three orders were committed, and each reached both sinks. Nothing is left running."
+say "Three orders reached both sinks, one saga completed and one compensated. Nothing is left running."
