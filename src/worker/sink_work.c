@@ -9,7 +9,6 @@
 #include "utils/snapmgr.h"
 
 #include "log/message.h"
-#include "log/scan.h"
 #include "shared/jobs.h"
 #include "shared/seats.h"
 #include "util/catalog.h"
@@ -26,56 +25,37 @@ typedef struct Task
 	bool claiming;
 } Task;
 
-static Message *
-find_parked(const Job *job)
-{
-	ScanKeyData keys[] = {key_equal(1, F_UUID_EQ, UUIDPGetDatum(&job->id)),
-						  key_equal(2, F_INT4EQ, Int32GetDatum(job->sink_id))};
-	Datum values[PARKED_COLUMNS];
-	bool nulls[PARKED_COLUMNS];
-	Row row;
-
-	if (!table_find_row(catalog()->parked, catalog()->parked_index, GetActiveSnapshot(), keys,
-						lengthof(keys), values, nulls))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the message is gone"));
-	memcpy(row.values, values, sizeof(row.values));
-	memcpy(row.nulls, nulls, sizeof(row.nulls));
-	return message_from_row(&row);
-}
-
-/* Segment locks are not kept, so a slow function does not hold up truncation. */
-static Message *
-find_in_log(const Job *job, int segment)
-{
-	LogScan *scan = log_scan_begin(GetActiveSnapshot(), segment);
-	int64 position = slot_position(&job->slot);
-	HeapTuple tuple = log_scan_seek(scan, position) == position ? log_scan_fetch(scan) : NULL;
-	Message *message = NULL;
-	Row row;
-
-	if (tuple)
-	{
-		log_scan_deform(scan, tuple, &row);
-		message = message_from_row(&row);
-	}
-	log_scan_end(scan);
-	return message;
-}
-
-/* Most messages are in the same segment as the one before. */
+/*
+ * A parked message's segment can be truncated at any moment, so its own copy comes first.  Any
+ * other is most often in the same segment as the one before.
+ */
 static Message *
 find_message(const Job *job)
 {
 	static int segment;
+	const Catalog *tables = catalog();
+	Datum values[PARKED_COLUMNS];
+	bool nulls[PARKED_COLUMNS];
+	ScanKeyData by_slot = key_equal(1, F_UUID_EQ, UUIDPGetDatum(&job->slot));
+	ScanKeyData by_id[] = {key_equal(1, F_UUID_EQ, UUIDPGetDatum(&job->id)),
+						   key_equal(2, F_INT4EQ, Int32GetDatum(job->sink_id))};
+	bool found = table_find_row(tables->parked, tables->parked_index, GetActiveSnapshot(), by_id,
+								lengthof(by_id), values, nulls);
 
-	for (int tried = 0; tried < SEGMENT_COUNT; tried++, segment = (segment + 1) % SEGMENT_COUNT)
+	for (int tried = 0; !found && tried < SEGMENT_COUNT; tried++)
 	{
-		Message *message = find_in_log(job, segment);
-
-		if (message)
-			return message;
+		segment = (segment + (tried > 0)) % SEGMENT_COUNT;
+		found = table_find_row(tables->segments[segment], tables->segment_indexes[segment],
+							   GetActiveSnapshot(), &by_slot, 1, values, nulls);
 	}
-	return find_parked(job);
+	if (!found)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the message is gone"));
+
+	Row row;
+
+	memcpy(row.values, values, sizeof(row.values));
+	memcpy(row.nulls, nulls, sizeof(row.nulls));
+	return message_from_row(&row);
 }
 
 static Jsonb *
