@@ -134,6 +134,12 @@ call_for_a_person(const Run *run)
 }
 
 static void
+log_ignored_cancel(Run *run)
+{
+	run_log(run, NO_STEP, 0, 0, "cancel_ignored", "the pivot came first");
+}
+
+static void
 act_on_change(Run *run, const Progression *before)
 {
 	SagaState state = run->progression.state;
@@ -141,6 +147,8 @@ act_on_change(Run *run, const Progression *before)
 	run->changed = true;
 	if (machine_is_aborting(&run->progression) && !machine_is_aborting(before))
 		cancel_children(run);
+	if (before->abort_wanted && !run->progression.abort_wanted)
+		log_ignored_cancel(run);
 	if (state == before->state)
 		return;
 	if (state == SAGA_COMPLETED)
@@ -337,7 +345,7 @@ coordinator_deliver(Run *run, const Mail *mail)
 		/* One that has got stuck since may be cancelled only by a person who has looked into it. */
 		if (run->progression.state == SAGA_STUCK ||
 			machine_is_past_pivot(run->definition, &run->progression))
-			run_log(run, NO_STEP, 0, 0, "cancel_ignored", "it came after the pivot");
+			log_ignored_cancel(run);
 		else
 			coordinator_intervene(run, EVENT_CANCEL, mail->ending.detail, NULL);
 		return;

@@ -146,6 +146,8 @@ mail_read(TupleTableSlot *row)
 		bytea *answer = DatumGetByteaPP(values[MAIL_ANSWER]);
 
 		mail.ending.result = json_try_parse(VARDATA_ANY(answer), VARSIZE_ANY_EXHDR(answer));
+		if (!mail.ending.result)
+			mail.ending.detail = "the answer is not UTF-8 text, so the result is null";
 	}
 	return mail;
 }

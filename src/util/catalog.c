@@ -121,7 +121,7 @@ catalog_try_lock(void)
 	if (!OidIsValid(extension))
 		return CATALOG_ABSENT;
 	if (!ConditionalLockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock))
-		return CATALOG_BUSY;
+		return CATALOG_BEING_DROPPED;
 	if (!cache_valid && get_extension_oid("saga_outbox", true) != extension)
 		return CATALOG_BUSY; /* dropped just now; the next try will tell */
 

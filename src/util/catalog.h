@@ -50,6 +50,7 @@ typedef enum CatalogAccess
 {
 	CATALOG_LOCKED_BY_US,
 	CATALOG_BUSY,
+	CATALOG_BEING_DROPPED,
 	CATALOG_ABSENT,
 } CatalogAccess;
 

@@ -71,7 +71,9 @@ json_try_parse(const char *utf8, size_t size)
 
 	PG_TRY();
 	{
-		text = pg_any_to_server(pnstrdup(utf8, size), (int) strnlen(utf8, size), PG_UTF8);
+		char *terminated = memcpy(palloc0(size + 1), utf8, size);
+
+		text = pg_any_to_server(terminated, (int) size, PG_UTF8);
 		json = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text)));
 	}
 	PG_CATCH();

@@ -25,6 +25,7 @@ typedef struct Executor
 	SeatRef seat;
 	BackgroundWorkerHandle *handle;
 	Instant started_at;
+	bool interrupted; /* by us, so whatever it was running is not to blame */
 } Executor;
 
 typedef struct Owner
@@ -101,12 +102,18 @@ clean_up_after(const Executor *executor, const SeatStatus *status, Instant now)
 {
 	Owner *owner = owner_of(executor->role);
 
+	if (executor->interrupted)
+	{
+		jobs_fail(executor->role, executor->seat.index, JOB_NOT_RUN,
+				  "the extension was about to be dropped");
+		return;
+	}
 	if (!status->connected)
 	{
 		owner->start_pause =
 			Min(Max(owner->start_pause * 2, FIRST_START_PAUSE), LONGEST_START_PAUSE);
 		owner->not_before = now + owner->start_pause;
-		jobs_fail(executor->role, -1,
+		jobs_fail(executor->role, -1, JOB_NOT_RUN,
 				  "no executor could connect as the sink's owner; see the server log");
 		return;
 	}
@@ -115,7 +122,7 @@ clean_up_after(const Executor *executor, const SeatStatus *status, Instant now)
 		return;
 
 	bool was_in_job =
-		jobs_fail(executor->role, executor->seat.index, "the executor was terminated");
+		jobs_fail(executor->role, executor->seat.index, JOB_FAILED, "the executor was terminated");
 
 	if (status->running.number > 0)
 	{
@@ -309,6 +316,18 @@ pool_next_work_at(void)
 		next = Min(next, Max(((Owner *) lfirst(cell))->sagas_due_at,
 							 ((Owner *) lfirst(cell))->not_before));
 	return next;
+}
+
+/* Ends the executors, and with them any function that holds up DROP EXTENSION. */
+void
+pool_interrupt(void)
+{
+	for (int i = 0; i < executor_count; i++)
+	{
+		executors[i].interrupted = true;
+		TerminateBackgroundWorker(executors[i].handle);
+	}
+	survey_wanted = true; /* which needs the lock, so none starts before the outcome is known */
 }
 
 /* No executor may outlive its dispatcher, or it would be in the way of DROP DATABASE. */

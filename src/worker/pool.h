@@ -17,6 +17,7 @@ extern Instant pool_tend(bool may_work);
 
 extern bool pool_is_empty(void);
 extern Instant pool_next_work_at(void);
+extern void pool_interrupt(void);
 extern void pool_terminate(void);
 
 #endif

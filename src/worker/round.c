@@ -24,6 +24,7 @@
 
 /* After a longer round than this, sockets get as much time as it took. */
 #define SHORT_ROUND 500
+#define LONGEST_REST MILLISECONDS(20)
 
 typedef enum Hold
 {
@@ -238,6 +239,8 @@ round_run(bool closing)
 
 	if (access == CATALOG_LOCKED_BY_US)
 		result = run_locked(closing);
+	else if (access == CATALOG_BEING_DROPPED)
+		pool_interrupt();
 	else if (access == CATALOG_ABSENT)
 	{
 		uint64 ticket;
@@ -263,9 +266,10 @@ round_run(bool closing)
 	Instant ended = clock_now();
 	Duration took = ended - started;
 
-	earliest_round = ended + (access == CATALOG_BUSY ? LOCKED_RETRY
-							  : took > SHORT_ROUND   ? Min(took, MILLISECONDS(20))
-													 : 0);
+	if (access == CATALOG_BUSY || access == CATALOG_BEING_DROPPED)
+		earliest_round = ended + LOCKED_RETRY;
+	else
+		earliest_round = ended + (took > SHORT_ROUND ? Min(took, LONGEST_REST) : 0);
 	return result;
 }
 
