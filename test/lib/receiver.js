@@ -8,19 +8,26 @@
 //
 // A request gets 200 unless a rule applies; the first that does decides. A rule may have
 //   conditions   path, key, body (all exact), times (how often), chance (0 to 1, seeded)
-//   an answer    status, headers, size (bytes of body), delay (ms), jitter (up to so many ms more)
+//   an answer    status, headers, text (a character a byte) or size (bytes of body), delay (ms),
+//                jitter (up to so many ms more)
 //   or a fault   fault: one of `faults`
+//   work first   call: an SQL function that takes the body and returns the status (see "database"),
+//                late (ms before it is called)
 'use strict';
 
 const fs = require('fs');
 const http = require('http');
 const http2 = require('http2');
 const readline = require('readline');
+const timers = require('timers/promises');
+const connect = require('./participant');
 
 const [firstPort, certificate, key] = process.argv.slice(2);
 let port = Number(firstPort);
 let rules = [];
 let seed = 1;
+let call;
+const calls = [];
 const paths = new Map();
 const hanging = new Set();
 const sockets = new Set();
@@ -55,7 +62,7 @@ function answer(request, response, rule) {
   if (status < 300 && !accepted.has(request.id)) accepted.set(request.id, request.body);
   console.error(status, request.path, request.id, request.body.slice(0, 200));
   response.writeHead(status, rule.headers);
-  response.end(Buffer.alloc(rule.size || 0, 'x'));
+  response.end(rule.text ? Buffer.from(rule.text, 'latin1') : Buffer.alloc(rule.size || 0, 'x'));
 }
 
 const faults = {
@@ -65,7 +72,7 @@ const faults = {
     hanging.add(release);
     response.on('close', () => hanging.delete(release));
   },
-  close: (request, response) => response.socket.destroy(),
+  close: (request, response) => response.socket?.destroy(),
   garbage: (request, response) => response.socket.end('\x00\x01 this is not HTTP\r\n\r\n'),
   truncated: (request, response) =>
     response.socket.end('HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nshort'),
@@ -80,7 +87,12 @@ const faults = {
   },
 };
 
-function receive(incoming, response, bytes) {
+async function work(request, rule) {
+  if (rule.late) await timers.setTimeout(rule.late);
+  return Number(await call(rule.call, request.body));
+}
+
+async function receive(incoming, response, bytes) {
   const { headers } = incoming;
   const request = {
     at: Date.now(),
@@ -99,7 +111,12 @@ function receive(incoming, response, bytes) {
   seen.peak = Math.max(seen.peak, ++seen.open);
   response.on('close', () => seen.open--);
 
-  const rule = takeRule(request);
+  let rule = takeRule(request);
+  if (rule.call) {
+    const status = work(request, rule);
+    calls.push(status);
+    rule = { status: await status, ...rule };
+  }
   const delay = (rule.delay || 0) + (rule.jitter ? random() * rule.jitter : 0);
   if (rule.fault) faults[rule.fault](request, response);
   else if (delay) setTimeout(answer, delay, request, response, rule);
@@ -127,6 +144,8 @@ server.on('connection', (socket) => {
 const commands = {
   rules: (...list) => (rules = list).length,
   seed: (value) => (seed = (value % 2147483646) + 1),
+  database: (conninfo) => Boolean((call = connect(conninfo))),
+  settle: async () => (await Promise.all(calls)).length,
   release: () => [...hanging].map((release) => hanging.delete(release) && release()).length,
   // Refuses connections until "up", which listens on the same port again.
   down: () =>

@@ -19,6 +19,11 @@ sub _literal ($value)
 	return q{'} . ($text =~ s/'/''/gr) . q{'};
 }
 
+sub literals ($self, @values)
+{
+	return join ', ', map { _literal($_) } @values;
+}
+
 # Starts a new server. Options: name, conf (lines), preload and extension (both on by default), and
 # streaming.
 sub launch ($class, %options)
@@ -72,10 +77,8 @@ sub sink ($self, $name, $kind, %options)
 {
 	my $topics = delete $options{topics} // "{$name}";
 	my $start = delete $options{start} // 'now';
-	return $self->sql(
-		sprintf 'SELECT outbox_create_sink(%s)',
-		join ', ', map { _literal($_) } $name,
-		$kind, \%options, $topics, $start);
+	return $self->sql(sprintf 'SELECT outbox_create_sink(%s)',
+		$self->literals($name, $kind, \%options, $topics, $start));
 }
 
 # Retries are quick unless the options say otherwise.
