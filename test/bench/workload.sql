@@ -38,25 +38,24 @@ CREATE SEQUENCE saga_serials;
 CREATE FUNCTION bench_input(n bigint, refuse boolean) RETURNS jsonb
 RETURN jsonb_build_object('n', n, 'at', 0, 'item', n % 10000, 'account', n * 7 % 10000, 'refuse', refuse);
 
-CREATE FUNCTION reserve(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+-- Four functions, each of which changes one row's count or balance by one.
+DO $do$
+DECLARE
+    f record;
 BEGIN
-    UPDATE stock SET count = count - 1, moves = moves + 1 WHERE id = (step #>> '{input,item}')::int;
-END $$;
-
-CREATE FUNCTION put_back(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE stock SET count = count + 1, moves = moves + 1 WHERE id = (step #>> '{input,item}')::int;
-END $$;
-
-CREATE FUNCTION charge(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE accounts SET balance = balance - 1, moves = moves + 1 WHERE id = (step #>> '{input,account}')::int;
-END $$;
-
-CREATE FUNCTION refund(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE accounts SET balance = balance + 1, moves = moves + 1 WHERE id = (step #>> '{input,account}')::int;
-END $$;
+    FOR f IN VALUES
+        ('reserve', 'stock SET count = count - 1', 'item'),
+        ('put_back', 'stock SET count = count + 1', 'item'),
+        ('charge', 'accounts SET balance = balance - 1', 'account'),
+        ('refund', 'accounts SET balance = balance + 1', 'account')
+    LOOP
+        EXECUTE format($f$
+            CREATE FUNCTION %I(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
+            BEGIN
+                UPDATE %s, moves = moves + 1 WHERE id = (step #>> '{input,%s}')::int;
+            END $$ $f$, f.column1, f.column2, f.column3);
+    END LOOP;
+END $do$;
 
 CREATE FUNCTION ship(step jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -39,13 +39,21 @@ export async function verifySagas({ db, plan, receiver }, count) {
 }
 
 /**
+ * @param {import('./trial.js').Trial} trial
+ * @returns {Promise<number>} how many sagas that took
+ */
+export function warmUp(trial) {
+  return trial.side.runSagas(trial, trial.side.warmUpSeconds ?? WARM_UP_SECONDS);
+}
+
+/**
  * Sagas a second, from the first start until the last has ended.
  * @param {import('./trial.js').Trial} trial
  * @param {number} rounds
  * @returns {Promise<number[]>}
  */
 export async function sagaRates(trial, rounds) {
-  let total = await trial.side.runSagas(trial, WARM_UP_SECONDS);
+  let total = await warmUp(trial);
   const rates = [];
   while (rates.length < rounds) {
     await trial.settle();

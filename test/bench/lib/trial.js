@@ -8,6 +8,7 @@ import { Receiver } from './receiver.js';
  * One way to get messages to the receiver, or to run sagas. A side needs only the members that its rows use.
  * @typedef {object} Side
  * @property {string} name
+ * @property {number} [warmUpSeconds] for sagas, if it needs longer than the others
  * @property {(trial: Trial) => Promise<void>} [install] sets up, with delivery stopped
  * @property {(trial: Trial) => Promise<void>} [start] starts delivery
  * @property {(key: string, payload: string) => string} [enqueueOne] a statement that enqueues one

@@ -1,11 +1,10 @@
 // One saga at a time, from before its start until the client knows that it has durably ended.
-import { verifySagas } from '../lib/sagas.js';
+import { verifySagas, warmUp } from '../lib/sagas.js';
 import { alternate, percentile } from '../lib/statistics.js';
 import { runTrial } from '../lib/trial.js';
 import { coordinator } from '../sides/coordinator.js';
 import { dbos } from '../sides/dbos.js';
 
-const WARM_UP = 200;
 const SAGAS = 300;
 
 /**
@@ -13,10 +12,10 @@ const SAGAS = 300;
  * @returns {Promise<number>}
  */
 async function measure(trial) {
-  await trial.side.timeSagas(trial, WARM_UP);
+  const before = await warmUp(trial);
   await trial.settle();
   const times = await trial.side.timeSagas(trial, SAGAS);
-  await verifySagas(trial, WARM_UP + SAGAS);
+  await verifySagas(trial, before + SAGAS);
   return percentile(times, 50);
 }
 

@@ -12,6 +12,9 @@ const ask = async (trial, command) => JSON.parse(await programs.get(trial).promp
 export const dbos = {
   name: 'DBOS',
 
+  // Node's compiler takes some hundreds of workflows to bring it up to speed.
+  warmUpSeconds: 4,
+
   async install(trial) {
     const program = trial.spawn('dbos.js', CONCURRENCY, trial.plan);
     programs.set(trial, program);
