@@ -14,8 +14,9 @@ use IPC::Run;
 my $seed = $ENV{CHAOS_SEED} // 1;
 my $rounds = $ENV{CHAOS_ROUNDS} // 6;
 
-# A lazy WAL writer leaves asynchronous commits for a crash to take back.
-my $node = Outbox::Coordinator->launch(conf => ["wal_writer_delay = '10s'"]);
+# Only the extension flushes the WAL, so a crash takes back whatever it has not made safe.
+my $node =
+  Outbox::Coordinator->launch(conf => ["wal_writer_delay = '10s'", 'synchronous_commit = off']);
 my %banks = (home => $node, away => Outbox::Coordinator->launch(name => 'away'));
 $_->load('bank.sql') for values %banks;
 $node->sql('CREATE TABLE transfers (id uuid, route text, input jsonb)');
@@ -52,6 +53,8 @@ for my $from (keys %banks)
 		[entry('debit', $from), entry('credit', $_), reply_step('review', compensation => undef)])
 	  for keys %banks;
 }
+
+$node->sql('CHECKPOINT');
 
 my $ended = 'SELECT count(ended_at) FROM saga_outbox.sagas';
 for my $round (1 .. $rounds)
