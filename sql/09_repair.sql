@@ -33,6 +33,7 @@ BEGIN
 			ended_at = CASE WHEN NOT again THEN now() END,
 			holds = again
 		WHERE sink_id = target.id AND (everything OR id = message)
+			AND NOT starts_with(topic, 'saga_outbox.call.') -- its saga is waiting for the answer
 			AND (status IN ('dead', 'retrying') OR (id = message AND ended_at IS NULL AND NOT again))
 		RETURNING key)
 	SELECT count(*), array_agg(DISTINCT key) INTO changed, keys FROM settled;

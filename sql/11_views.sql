@@ -12,10 +12,22 @@ FROM (
 		WHERE NOT EXISTS (SELECT FROM saga_outbox.log l WHERE l.slot = p.slot))
 ) stored;
 
+-- A function's error message can quote the payload, so some readers get only its code.
+CREATE FUNCTION saga_outbox.error_code(error text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce(substring(error FROM '\((SQLSTATE \w{5})\)$'), error);
+
+CREATE FUNCTION saga_outbox.visible_error(error text) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE
+	WHEN has_table_privilege('saga_outbox.messages'::regclass, 'SELECT') THEN error
+	ELSE saga_outbox.error_code(error)
+END;
+
 CREATE VIEW saga_outbox.deliveries AS
 WITH routes AS MATERIALIZED (
 	SELECT s.id AS sink_id, s.name, r.covers, r.topics, r.match_headers, u.positions AS unread, g.retry_at,
-		CASE WHEN g.state <> 'active' OR s.paused THEN g.last_error END AS sink_error
+		CASE WHEN g.state <> 'active' OR s.paused THEN saga_outbox.visible_error(g.last_error) END AS sink_error
 	FROM saga_outbox.sink_definitions s
 		JOIN saga_outbox.subscriptions r ON r.sink_id = s.id
 		JOIN saga_outbox.unread u ON u.sink_id = s.id
@@ -42,7 +54,7 @@ SELECT p.id, s.name,
 		SELECT nullif(first.id, p.id) FROM saga_outbox.parked first
 		WHERE first.sink_id = p.sink_id AND first.key = p.key AND first.holds
 		ORDER BY first.position LIMIT 1) END,
-	p.last_error, p.topic, p.key, p.enqueued_at
+	saga_outbox.visible_error(p.last_error), p.topic, p.key, p.enqueued_at
 FROM saga_outbox.parked p JOIN saga_outbox.sink_definitions s ON s.id = p.sink_id
 
 UNION ALL
@@ -92,7 +104,7 @@ SELECT s.name, s.kind,
 	(b.backlog).messages AS pending, (b.backlog).oldest AS oldest_pending_at,
 	g.delivered + s.reconciled AS delivered,
 	(SELECT count(*) FROM saga_outbox.parked p WHERE p.sink_id = s.id AND p.status = 'dead') AS dead,
-	g.last_error, g.last_error_at, g.retry_at,
+	saga_outbox.visible_error(g.last_error) AS last_error, g.last_error_at, g.retry_at,
 	(SELECT count(*) FROM saga_outbox.scheduled m
 		WHERE m.cancelled_at IS NULL
 			AND saga_outbox.matches(m.topic, m.headers, s.topics, nullif(s.options -> 'match_headers', 'null'))) AS scheduled,

@@ -76,11 +76,12 @@ CREATE TABLE saga_outbox.saga_mail (
 	answer bytea
 );
 CREATE INDEX saga_mail_due ON saga_outbox.saga_mail (owner, sent_at);
+CREATE INDEX saga_mail_saga ON saga_outbox.saga_mail (saga_id, sent_at);
 
 -- A key outlives its saga's history, and then tells how the saga ended.
 CREATE TABLE saga_outbox.saga_keys (
 	saga_id uuid NOT NULL,
-	input_hash bigint NOT NULL,
+	input_digest bytea NOT NULL,
 	ended_at timestamptz,
 	name text COLLATE "C",
 	key text COLLATE "C",
@@ -110,7 +111,7 @@ BEGIN
 	LOOP
 		SELECT * INTO latest FROM saga_outbox.saga_definitions d
 		WHERE d.lookup_name = lookup_name COLLATE "C" ORDER BY d.version DESC LIMIT 1;
-		IF (latest.steps, latest.options, latest.functions) = (steps, options, functions) THEN
+		IF (latest.steps, latest.options, latest.functions, latest.owner::oid) = (steps, options, functions, owner) THEN
 			RETURN latest.version;
 		END IF;
 		INSERT INTO saga_outbox.saga_definitions
@@ -137,7 +138,7 @@ BEGIN ATOMIC
 END;
 
 -- Returns the id of the saga that owns the key.  A rival that has not committed is waited for.
-CREATE FUNCTION saga_outbox.claim_saga_key(name text, key text, saga_id uuid, input_hash bigint)
+CREATE FUNCTION saga_outbox.claim_saga_key(name text, key text, saga_id uuid, input_digest bytea)
 RETURNS uuid
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -145,13 +146,13 @@ DECLARE
 	first saga_outbox.saga_keys;
 BEGIN
 	LOOP
-		INSERT INTO saga_outbox.saga_keys VALUES (saga_id, input_hash, NULL, name, key) ON CONFLICT DO NOTHING;
+		INSERT INTO saga_outbox.saga_keys VALUES (saga_id, input_digest, NULL, name, key) ON CONFLICT DO NOTHING;
 		IF FOUND THEN
 			RETURN saga_id;
 		END IF;
 		SELECT * INTO first FROM saga_outbox.saga_keys k WHERE k.name = name COLLATE "C" AND k.key = key COLLATE "C";
 		CONTINUE WHEN NOT FOUND;
-		IF first.input_hash <> input_hash THEN
+		IF first.input_digest <> input_digest THEN
 			RAISE 'saga "%" was started with key "%" and another input', name, key USING
 				ERRCODE = 'unique_violation', DETAIL = format('That saga has id %s.', first.saga_id);
 		END IF;

@@ -9,7 +9,7 @@ DECLARE
 BEGIN
 	FOR run IN
 		DELETE FROM saga_outbox.saga_runs WHERE ctid = ANY (ARRAY(
-			SELECT ctid FROM saga_outbox.saga_runs WHERE ended_at < cutoff LIMIT step))
+			SELECT ctid FROM saga_outbox.saga_runs WHERE ended_at < cutoff LIMIT step FOR UPDATE SKIP LOCKED))
 		RETURNING id, key, state, ended_at, (SELECT name FROM saga_outbox.saga_definitions d WHERE d.id = definition_id)
 	LOOP
 		DELETE FROM saga_outbox.saga_entries WHERE saga_id = run.id;

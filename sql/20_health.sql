@@ -61,7 +61,7 @@ BEGIN
 	RETURN QUERY
 	WITH s AS MATERIALIZED (SELECT name, state, last_error, dead, pending, oldest_pending_at FROM saga_outbox.sinks),
 	problems (check_name, detail, hint) AS (
-		SELECT 'sink', format('sink "%s" is %s', name, state) || coalesce(': ' || last_error, ''),
+		SELECT 'sink', format('sink "%s" is %s', name, state) || coalesce(': ' || saga_outbox.error_code(last_error), ''),
 			CASE state WHEN 'paused' THEN format('Run outbox_resume(%L).', name)
 				ELSE format('Its messages are kept. To try at once, run outbox_retry_now(%L).', name) END
 		FROM s WHERE state NOT IN ('active', 'held')

@@ -21,7 +21,7 @@ BEGIN
 		('consume', '{outbox_read, outbox_last_cursor, messages, json_payload, bytes_payload, sagas, saga_log,
 			inbox_claim, saga_barrier, saga_barrier_result, saga_reply}'),
 		('monitor', '{outbox_wait, saga_wait, sinks, deliveries, health,
-			backlog, findings, hold_reason, matches, positions_after, slot_position}'),
+			backlog, error_code, visible_error, findings, hold_reason, matches, positions_after, slot_position}'),
 		('admin', '{dead_letters, outbox_create_sink, outbox_alter_sink, outbox_drop_sink, outbox_pause,
 			outbox_resume, outbox_retry_now, outbox_hold, outbox_activate, outbox_redrive, outbox_discard,
 			outbox_mark_delivered, outbox_replay, saga_define, saga_retry, saga_resolve}')

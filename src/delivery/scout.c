@@ -8,6 +8,7 @@
 #include "log/fence.h"
 
 #define ROWS_PER_LOOK 4096
+#define REST_PER_ROW 20 /* microseconds */
 
 typedef struct Look
 {
@@ -20,6 +21,19 @@ scout_can_look(const Sink *sink)
 {
 	return !scout_has_found(sink) &&
 		   Max(sink->reader.scouted, sink->reader.ordinal) < fence_sendable();
+}
+
+/* The longer the way, the more rarely it is gone again. */
+void
+scout_turn_back_if_due(Sink *sink, Instant now)
+{
+	Reader *reader = &sink->reader;
+
+	if (!reader->key_came_free || now < reader->rescout_at || scout_can_look(sink))
+		return;
+	reader->rescout_at = now + REST_PER_ROW * Max(reader->scouted - reader->ordinal, 0);
+	reader->scouted = 0;
+	reader->key_came_free = false;
 }
 
 static bool

@@ -15,6 +15,7 @@ scout_has_found(const Sink *sink)
 }
 
 extern bool scout_can_look(const Sink *sink);
+extern void scout_turn_back_if_due(Sink *sink, Instant now);
 extern void scout_look(Sink *sink);
 
 #endif

@@ -38,6 +38,7 @@ succeed(Sink *sink, Delivery *delivery)
 	sink->progress.delivered++;
 	sink->progress.changed = true;
 	sink->alerts.down = false;
+	sink->reader.key_came_free |= delivery->queue && delivery->queue->length == 1;
 	if (delivery->channel->config.driver->leaves_receipts)
 		progress_note_receipt(sink, &delivery->message->id);
 	if (!delivery->parked)

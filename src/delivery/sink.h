@@ -47,6 +47,8 @@ typedef struct Reader
 	TimestampTz stopped_by; /* the time of a message that it cannot take yet; or NEVER */
 	int64 scouted;          /* see scout.h */
 	int64 free_ordinal;
+	bool key_came_free; /* so the scout may have passed a message that could go now */
+	Instant rescout_at;
 	int64 evict_through; /* retention wants the log up to here */
 } Reader;
 

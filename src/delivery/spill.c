@@ -86,7 +86,10 @@ spill_if_worthwhile(Sink *sink, Instant now)
 	bool starved = is_starved(sink);
 
 	if (starved)
+	{
 		measure_rate(sink, now);
+		scout_turn_back_if_due(sink, now);
+	}
 	if ((!starved || sink->parking.is_slow) && scout_can_look(sink))
 		scout_look(sink);
 	if (starved && sink->parking.is_slow && scout_has_found(sink))

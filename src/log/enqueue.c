@@ -86,7 +86,7 @@ json_body(Jsonb *json)
 
 	initStringInfo(&body);
 	appendStringInfoSpaces(&body, VARHDRSZ);
-	json_write_text(&body, json);
+	json_write_text(&body, json, NUMBERS_AS_GIVEN);
 	SET_VARSIZE(body.data, body.len);
 
 	char *utf8 = pg_server_to_any(VARDATA(body.data), body.len - VARHDRSZ, PG_UTF8);

@@ -13,6 +13,7 @@
 #include "util/catalog.h"
 #include "util/compat.h"
 #include "util/json.h"
+#include "util/json_text.h"
 #include "util/settings.h"
 #include "util/text.h"
 
@@ -45,6 +46,18 @@ text_argument(FunctionCallInfo fcinfo, int number, const char *name)
 	return text_to_cstring(PG_GETARG_TEXT_PP(number));
 }
 
+/* Equal exactly when the values are; jsonb's own hash takes -100 for 100. */
+static Datum
+digest_of(Jsonb *json)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	json_write_text(&text, json, NUMBERS_SHORTEST);
+	return DirectFunctionCall1(sha256_bytea,
+							   PointerGetDatum(cstring_to_text_with_len(text.data, text.len)));
+}
+
 /* saga_start(name, input, key) */
 PG_FUNCTION_INFO_V1(saga_outbox_saga_start);
 Datum
@@ -62,10 +75,9 @@ saga_outbox_saga_start(PG_FUNCTION_ARGS)
 
 	if (key)
 	{
-		Datum first =
-			OidFunctionCall4(catalog_function("claim_saga_key"),
-							 CStringGetTextDatum(run->definition->name), PointerGetDatum(key), id,
-							 DirectFunctionCall2(jsonb_hash_extended, input, Int64GetDatum(0)));
+		Datum first = OidFunctionCall4(catalog_function("claim_saga_key"),
+									   CStringGetTextDatum(run->definition->name),
+									   PointerGetDatum(key), id, digest_of(DatumGetJsonbP(input)));
 
 		if (memcmp(DatumGetUUIDP(first), &run->id, UUID_LEN) != 0)
 			return first;
@@ -98,9 +110,8 @@ send_reply(const Run *run, int step, Op op, bool ok, Jsonb *result)
 		char *reason = result ? JsonbToCString(NULL, &result->root, 0) : "null";
 
 		mail.ending =
-			(Ending){EVENT_REFUSED,
-					 .detail = psprintf("the reply was a refusal: %.*s",
-										pg_mbcliplen(reason, (int) strlen(reason), 1000), reason)};
+			(Ending){EVENT_REFUSED, .detail = psprintf("the reply was a refusal: %s",
+													   text_clip(reason, MAX_DETAIL_SIZE))};
 	}
 	if (!saga_has_ended(run->progression.state))
 		mail_send(&mail, run->owner);

@@ -12,6 +12,7 @@
 #include "shared/session.h"
 #include "util/compat.h"
 #include "util/json.h"
+#include "util/text.h"
 
 /* Every step is given all results so far, and they are rewritten with each. */
 #define MAX_ALL_RESULTS_SIZE (16 * MAX_RESULT_SIZE)
@@ -33,6 +34,7 @@ coordinator_create(const char *name, Datum input, const char *key)
 		.owner = stored.owner,
 		.progression.steps = palloc0(stored.definition->step_count * sizeof(StepState)),
 		.started_at = now,
+		.ended_at = NEVER,
 		.wake_at = NEVER,
 		.key = key,
 		.input = input,
@@ -136,7 +138,7 @@ call_for_a_person(const Run *run)
 static void
 log_ignored_cancel(Run *run)
 {
-	run_log(run, NO_STEP, 0, 0, "cancel_ignored", "the pivot came first");
+	run_log(run, NO_STEP, 0, 0, "cancel_ignored", "it came too late");
 }
 
 static void
@@ -261,7 +263,8 @@ update_error(Run *run, const Progression *before, const Event *event, const char
 	else if (forward)
 		run->error = psprintf("%s: %s", name, detail);
 	else if (run->progression.steps[event->step].phase == STEP_COMPENSATION_FAILED)
-		run->error = psprintf("%.1000s; compensation of %s: %s", run->error, name, detail);
+		run->error = psprintf("%s; compensation of %s: %s", text_clip(run->error, MAX_DETAIL_SIZE),
+							  name, detail);
 }
 
 /* False if the saga is not waiting for this. */
@@ -338,19 +341,22 @@ coordinator_take_early_reply(Run *run, const AttemptId *attempt)
 void
 coordinator_deliver(Run *run, const Mail *mail)
 {
-	if (saga_has_ended(run->progression.state))
-		return;
 	if (mail->ending.kind == EVENT_CANCEL)
 	{
 		/* One that has got stuck since may be cancelled only by a person who has looked into it. */
-		if (run->progression.state == SAGA_STUCK ||
+		if (run->progression.state == SAGA_STUCK || run->progression.state == SAGA_COMPLETED ||
 			machine_is_past_pivot(run->definition, &run->progression))
 			log_ignored_cancel(run);
 		else
 			coordinator_intervene(run, EVENT_CANCEL, mail->ending.detail, NULL);
 		return;
 	}
-	if (mail->unrecorded && !coordinator_begin_attempt(run, &mail->to, NEVER))
+	if (saga_has_ended(run->progression.state))
+		return;
+
+	/* Another executor may have made that attempt since. */
+	if (mail->unrecorded && (run->progression.steps[mail->to.step].outstanding ||
+							 !coordinator_begin_attempt(run, &mail->to, NEVER)))
 		return;
 	if (!coordinator_end_attempt(run, &mail->to, &mail->ending) && mail->to.number == ANY_ATTEMPT)
 		keep_early_reply(run, mail);

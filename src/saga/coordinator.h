@@ -7,6 +7,7 @@
 
 #include "saga/mail.h"
 
+#define MAX_DETAIL_SIZE 1000
 #define MAX_RESULT_SIZE ((size_t) 1024 * 1024)
 
 extern Run *coordinator_create(const char *name, Datum input, const char *key);

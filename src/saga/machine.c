@@ -208,13 +208,30 @@ ends_attempt(const StepState *step, const Event *event)
 		   (step->attempts > 0 && (event->kind == EVENT_SUCCEEDED || event->op == OP_ACTION));
 }
 
+/* A reply that it was done after all spares a person the trouble, unless the saga has turned back.
+ */
+static bool
+take_late_success(Progression *saga, const Event *event)
+{
+	StepState *step = &saga->steps[event->step];
+	bool forward = saga->state == SAGA_RUNNING || saga->state == SAGA_STUCK;
+
+	if (event->kind != EVENT_SUCCEEDED || event->attempt != ANY_ATTEMPT ||
+		(event->op == OP_ACTION ? !forward || step->phase != STEP_GAVE_UP
+								: step->phase != STEP_COMPENSATION_FAILED))
+		return false;
+	step->phase = forward ? STEP_DONE : STEP_CLOSED;
+	saga->state = forward ? SAGA_RUNNING : SAGA_COMPENSATING;
+	return true;
+}
+
 static bool
 apply_to_step(const Definition *definition, Progression *saga, const Event *event)
 {
 	StepState *step = &saga->steps[event->step];
 
 	if (!step_is_at(step, event->op))
-		return false;
+		return take_late_success(saga, event);
 	switch (event->kind)
 	{
 		case EVENT_STARTED:
@@ -225,7 +242,7 @@ apply_to_step(const Definition *definition, Progression *saga, const Event *even
 			step->due_at = event->due_at;
 			return true;
 		case EVENT_SKIPPED:
-			if (event->op != OP_ACTION || step->attempts > 0)
+			if (event->op != OP_ACTION || step->outstanding || step->maybe_acted)
 				return false;
 			step->phase = STEP_SKIPPED;
 			return true;

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "saga/mail.h"
@@ -111,22 +112,16 @@ mail_crash(const AttemptId *attempt, Oid owner)
 			  owner);
 }
 
-const pg_uuid_t *
-mail_addressee(TupleTableSlot *row)
+static Mail
+read_mail(TupleTableSlot *row)
 {
 	slot_getallattrs(row);
-	return DatumGetUUIDP(row->tts_values[MAIL_SAGA_ID]);
-}
 
-Mail
-mail_read(TupleTableSlot *row)
-{
-	const pg_uuid_t *saga = mail_addressee(row);
 	const Datum *values = row->tts_values;
 	const bool *nulls = row->tts_isnull;
 	Mail mail = {
-		{*saga, DatumGetInt32(values[MAIL_STEP]), DatumGetInt32(values[MAIL_OP]),
-		 DatumGetInt32(values[MAIL_ATTEMPT])},
+		{*DatumGetUUIDP(values[MAIL_SAGA_ID]), DatumGetInt32(values[MAIL_STEP]),
+		 DatumGetInt32(values[MAIL_OP]), DatumGetInt32(values[MAIL_ATTEMPT])},
 		{
 			.kind = options_choose("kind", TextDatumGetCString(values[MAIL_KIND]), event_names),
 			.code = nulls[MAIL_CODE] ? NULL : TextDatumGetCString(values[MAIL_CODE]),
@@ -150,4 +145,28 @@ mail_read(TupleTableSlot *row)
 			mail.ending.detail = "the answer is not UTF-8 text, so the result is null";
 	}
 	return mail;
+}
+
+/* Removes a saga's mail, and returns it as a list of Mail, oldest first.  The caller has its lock.
+ */
+List *
+mail_take(const pg_uuid_t *saga)
+{
+	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(saga));
+	IndexReader reader;
+	List *taken = NIL;
+
+	index_reader_open(&reader, catalog()->saga_mail, catalog()->saga_mail_saga_index, SnapshotSelf,
+					  1);
+	index_rescan(reader.scan, &key, 1, NULL, 0);
+	while (index_reader_next(&reader, ForwardScanDirection))
+	{
+		Mail *mail = palloc(sizeof(Mail));
+
+		*mail = read_mail(reader.row);
+		taken = lappend(taken, mail);
+		table_delete_row(catalog()->saga_mail, &reader.row->tts_tid);
+	}
+	index_reader_close(&reader);
+	return taken;
 }

@@ -5,8 +5,6 @@
 #ifndef SAGA_MAIL_H
 #define SAGA_MAIL_H
 
-#include "executor/tuptable.h"
-
 #include "delivery/calls.h"
 #include "saga/run.h"
 
@@ -33,7 +31,6 @@ extern void mail_send(const Mail *mail, Oid owner);
 extern void mail_answer(const Answer *answer);
 extern void mail_crash(const AttemptId *attempt, Oid owner);
 
-extern const pg_uuid_t *mail_addressee(TupleTableSlot *row);
-extern Mail mail_read(TupleTableSlot *row);
+extern List *mail_take(const pg_uuid_t *saga);
 
 #endif

@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
+#include "utils/jsonpath.h"
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
@@ -8,10 +8,10 @@
 #include "log/slot.h"
 #include "saga/perform.h"
 #include "util/json.h"
+#include "util/text.h"
 #include "util/user_function.h"
 
 #define MAX_DEPTH 16
-#define MAX_DETAIL_SIZE 1000
 
 /* A call is always answered, unless its sink is dropped.  This is how often that is looked for. */
 #define SHORTEST_SINK_CHECK SECONDS(5)
@@ -44,10 +44,9 @@ Ending
 ending_from_error(const ErrorData *error)
 {
 	char *code = pstrdup(unpack_sql_state(error->sqlerrcode));
-	int length = pg_mbcliplen(error->message, (int) strlen(error->message), MAX_DETAIL_SIZE);
 
 	return (Ending){user_function_refused(error->sqlerrcode) ? EVENT_REFUSED : EVENT_FAILED, code,
-					psprintf("%.*s (SQLSTATE %s)", length, error->message, code)};
+					psprintf("%s (SQLSTATE %s)", text_clip(error->message, MAX_DETAIL_SIZE), code)};
 }
 
 /* What a step is given. */
@@ -69,7 +68,7 @@ make_context(const Attempt *attempt)
 	return json_object_of(members, lengthof(members));
 }
 
-/* A path that is no predicate counts as true if it finds anything but false. */
+/* A path that is no predicate counts as true if it finds anything but false or null. */
 static bool
 condition_holds(const Attempt *attempt, Datum condition)
 {
@@ -78,12 +77,15 @@ condition_holds(const Attempt *attempt, Datum condition)
 									  BoolGetDatum(false));
 	JsonbValue *first = getIthJsonbValueFromContainer(&DatumGetJsonbP(items)->root, 0);
 
+	JsonPathItem outermost;
+
 	/* To skip the step would be to guess. */
-	if (first && first->type == jbvNull)
+	jspInit(&outermost, DatumGetJsonPathP(condition));
+	if (first && first->type == jbvNull && outermost.type != jpiRoot)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("\"when\" is neither true nor false; it may compare values of different types"));
-	return first && (first->type != jbvBool || first->val.boolean);
+	return first && first->type != jbvNull && (first->type != jbvBool || first->val.boolean);
 }
 
 /* The saga's deadline, if it can still cut this attempt short. */
@@ -255,7 +257,8 @@ perform(Run *run, Command command)
 		psprintf("%s-%d-%s", attempt.saga_id, command.step + 1, op_names[command.op]);
 	if (command.kind == COMMAND_TIME_OUT)
 		handle_time_out(&attempt);
-	else if (step->when && command.op == OP_ACTION && command.attempt == 1 &&
+	else if (step->when && command.op == OP_ACTION &&
+			 !run->progression.steps[command.step].maybe_acted &&
 			 !condition_holds(&attempt, step->when))
 		coordinator_skip(run, command.step);
 	else

@@ -46,6 +46,15 @@ queue_next(IndexReader *reader, TimestampTz *due_at)
 	return found;
 }
 
+/* Both tables have the saga's id first. */
+pg_uuid_t
+queue_saga(IndexReader *reader)
+{
+	bool null;
+
+	return *DatumGetUUIDP(slot_getattr(reader->row, 1, &null));
+}
+
 void
 queues_survey(void (*found)(Oid owner, TimestampTz due_at))
 {

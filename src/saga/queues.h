@@ -5,9 +5,10 @@
 #include "shared/seats.h"
 #include "util/table.h"
 
-/* Rows are the latest committed ones.  Both tables have the saga's id first. */
+/* Rows are the latest committed ones. */
 extern void queue_open(IndexReader *reader, WorkQueue queue, Oid owner, TimestampTz from);
 extern bool queue_next(IndexReader *reader, TimestampTz *due_at);
+extern pg_uuid_t queue_saga(IndexReader *reader);
 
 /* Calls back with the earliest time in each queue, for each owner that has anything in it. */
 extern void queues_survey(void (*found)(Oid owner, TimestampTz due_at));

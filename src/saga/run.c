@@ -131,6 +131,7 @@ run_find(const pg_uuid_t *id, Snapshot snapshot)
 						nulls[RUN_DEADLINE] ? NEVER : DatumGetTimestampTz(values[RUN_DEADLINE]),
 						decode_steps(values[RUN_STEPS], definition->step_count)},
 		.started_at = DatumGetTimestampTz(values[RUN_STARTED_AT]),
+		.ended_at = nulls[RUN_ENDED_AT] ? NEVER : DatumGetTimestampTz(values[RUN_ENDED_AT]),
 		.wake_at = nulls[RUN_WAKE_AT] ? NEVER : DatumGetTimestampTz(values[RUN_WAKE_AT]),
 		.entry_count = DatumGetInt32(values[RUN_ENTRY_COUNT]),
 		.key = nulls[RUN_KEY] ? NULL : TextDatumGetCString(values[RUN_KEY]),
@@ -232,7 +233,8 @@ run_save(Run *run, TimestampTz now)
 	NullableDatum columns[RUN_COLUMNS] = {
 		[RUN_ID] = argument(UUIDPGetDatum(&run->id)),
 		[RUN_STARTED_AT] = argument(TimestampTzGetDatum(run->started_at)),
-		[RUN_ENDED_AT] = {TimestampTzGetDatum(now), !saga_has_ended(progression->state)},
+		[RUN_ENDED_AT] = {TimestampTzGetDatum(Min(run->ended_at, now)),
+						  !saga_has_ended(progression->state)},
 		[RUN_WAKE_AT] = {TimestampTzGetDatum(wake_at), wake_at == NEVER},
 		[RUN_DEADLINE] = {TimestampTzGetDatum(progression->deadline),
 						  progression->deadline == NEVER},

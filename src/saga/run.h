@@ -19,7 +19,8 @@ typedef struct Run
 	Oid owner;
 	Progression progression;
 	TimestampTz started_at;
-	TimestampTz wake_at; /* as stored; NEVER if only others can move it on */
+	TimestampTz ended_at; /* as stored, or NEVER */
+	TimestampTz wake_at;  /* as stored; NEVER if only others can move it on */
 	int entry_count;
 	int depth;        /* of nesting in other sagas */
 	AttemptId parent; /* if the depth is not 0 */

@@ -170,13 +170,13 @@ target_parse(Jsonb *object, const TargetSettings *of_step, const TargetSettings 
 
 	inherit(&settings, of_step);
 
-	/* Defaults that are meant for calls would stretch a wait for a signal, or cut a child short. */
+	/* Defaults that are meant for calls do not suit a wait for a person, or for a child. */
 	Duration own_timeout = settings.policy.timeout;
 
 	if (kind == TARGET_SIGNAL && settings.policy.max_attempts == 0)
 		settings.policy.max_attempts = 1;
 	inherit(&settings, of_definition);
-	if (kind == TARGET_SAGA)
+	if (kind == TARGET_SIGNAL || kind == TARGET_SAGA)
 		settings.policy.timeout = own_timeout;
 
 	if (kind == TARGET_PUBLISH)

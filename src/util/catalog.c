@@ -78,6 +78,7 @@ find_relations(void)
 	cached.saga_runs_index = find_relation("saga_runs_pkey");
 	cached.saga_due_index = find_relation("saga_runs_due");
 	cached.saga_mail_index = find_relation("saga_mail_due");
+	cached.saga_mail_saga_index = find_relation("saga_mail_saga");
 	cache_valid = true;
 }
 

@@ -44,6 +44,7 @@ typedef struct Catalog
 	Oid saga_runs_index;
 	Oid saga_due_index;
 	Oid saga_mail_index;
+	Oid saga_mail_saga_index;
 } Catalog;
 
 typedef enum CatalogAccess

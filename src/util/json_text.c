@@ -48,14 +48,16 @@ write_string(StringInfo out, const char *bytes, int size)
 }
 
 static void
-write_scalar(StringInfo out, const JsonbValue *value)
+write_scalar(StringInfo out, const JsonbValue *value, NumberStyle style)
 {
 	if (value->type == jbvString)
 		write_string(out, value->val.string.val, value->val.string.len);
 	else if (value->type == jbvNumeric)
 	{
-		char *digits =
-			DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+		char *digits = style == NUMBERS_SHORTEST
+						   ? numeric_normalize(value->val.numeric)
+						   : DatumGetCString(DirectFunctionCall1(
+								 numeric_out, NumericGetDatum(value->val.numeric)));
 
 		write_bytes(out, digits, (int) strlen(digits));
 		pfree(digits);
@@ -67,7 +69,7 @@ write_scalar(StringInfo out, const JsonbValue *value)
 }
 
 void
-json_write_text(StringInfo out, Jsonb *json)
+json_write_text(StringInfo out, Jsonb *json, NumberStyle style)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(&json->root);
 	bool after_value = false;
@@ -82,7 +84,7 @@ json_write_text(StringInfo out, Jsonb *json)
 		if (after_value && !ends)
 			write_literal(out, ", ");
 		if (!begins && !ends)
-			write_scalar(out, &value);
+			write_scalar(out, &value, style);
 		else if (token == WJB_BEGIN_OBJECT || token == WJB_END_OBJECT)
 			write_bytes(out, begins ? "{" : "}", 1);
 		else if (!JB_ROOT_IS_SCALAR(json)) /* which is stored as an array of one */

@@ -4,6 +4,12 @@
 #include "lib/stringinfo.h"
 #include "utils/jsonb.h"
 
-extern void json_write_text(StringInfo out, Jsonb *json);
+typedef enum NumberStyle
+{
+	NUMBERS_AS_GIVEN,
+	NUMBERS_SHORTEST, /* 1.50 as 1.5 */
+} NumberStyle;
+
+extern void json_write_text(StringInfo out, Jsonb *json, NumberStyle style);
 
 #endif

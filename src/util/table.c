@@ -4,7 +4,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "executor/executor.h"
-#include "utils/snapmgr.h"
+#include "utils/snapshot.h"
 
 #include "util/compat.h"
 #include "util/table.h"
@@ -53,13 +53,6 @@ table_delete_row(Oid table, ItemPointer row)
 
 	simple_table_tuple_delete(relation, row, InvalidSnapshot);
 	table_close(relation, NoLock);
-}
-
-/* Whether a row that a scan has just returned is still the latest committed version. */
-bool
-table_row_is_current(Relation table, TupleTableSlot *row)
-{
-	return table_tuple_satisfies_snapshot(table, row, SnapshotSelf);
 }
 
 /* The first column, which is passed by value, of any row; false if there is no row. */

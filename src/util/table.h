@@ -11,7 +11,6 @@
 extern void table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *columns,
 							int count);
 extern void table_delete_row(Oid table, ItemPointer row);
-extern bool table_row_is_current(Relation table, TupleTableSlot *row);
 extern HeapTuple table_find_row(Oid table, Oid index, Snapshot snapshot, ScanKey keys,
 								int key_count, Datum *values, bool *nulls);
 extern bool table_first_value(Oid table, Snapshot snapshot, Datum *value);

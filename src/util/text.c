@@ -87,3 +87,10 @@ text_make_ascii(char *string)
 		if (*c < ' ' || *c > '~')
 			*c = '?';
 }
+
+/* A copy of the whole characters that fit. */
+char *
+text_clip(const char *string, int max_size)
+{
+	return pnstrdup(string, pg_mbcliplen(string, (int) strnlen(string, max_size), max_size));
+}

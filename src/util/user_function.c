@@ -157,14 +157,20 @@ user_function_call(const char *qualified_name, Jsonb *argument, Duration timeout
 	return result;
 }
 
-/* RAISE EXCEPTION, bad data and broken constraints: the function works, and says no. */
+/*
+ * RAISE EXCEPTION, bad data and broken constraints: the function works, and says no.  A class that
+ * PostgreSQL does not use can only have come from a RAISE.
+ */
 bool
 user_function_refused(int sqlstate)
 {
-	int category = ERRCODE_TO_CATEGORY(sqlstate);
+	static const char other_classes[] =
+		"00 01 02 03 08 09 0A 0B 0F 0L 0P 0Z 10 20 21 24 25 26 27 28 2B 2D 2F "
+		"34 38 39 3B 3D 3F 40 42 44 53 54 55 57 58 72 F0 HV XX";
+	char class[3];
 
-	return category == ERRCODE_PLPGSQL_ERROR || category == ERRCODE_DATA_EXCEPTION ||
-		   category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
+	strlcpy(class, unpack_sql_state(sqlstate), sizeof(class));
+	return !strstr(other_classes, class);
 }
 
 /*

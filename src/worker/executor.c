@@ -22,6 +22,7 @@
 #include "worker/guest.h"
 #include "worker/saga_work.h"
 #include "worker/sink_work.h"
+#include "worker/work.h"
 
 #define IDLE_BEFORE_LEAVING SECONDS(10)
 #define IDLE_WHEN_CROWDED MILLISECONDS(50)
@@ -29,11 +30,7 @@
 /* For what wakes nobody: COMMIT PREPARED, and the death of another executor. */
 #define FULL_READ_INTERVAL SECONDS(1)
 
-/* Commits are asynchronous and share a flush: when work runs out, and at least this often. */
-#define FLUSH_INTERVAL MILLISECONDS(10)
-
 static Instant full_read_at;
-static Instant flush_at;
 
 /* False once we are dismissed. */
 static bool
@@ -47,14 +44,6 @@ read_news(Instant now)
 	if (now >= full_read_at)
 		full_read_at = now + FULL_READ_INTERVAL;
 	return wanted;
-}
-
-static void
-flush(Instant now)
-{
-	XLogFlush(XactLastCommitEnd);
-	pgstat_report_stat(false);
-	flush_at = now + FLUSH_INTERVAL;
 }
 
 static void
@@ -80,8 +69,6 @@ serve(SeatRef seat, Oid role)
 		worked |= sink_work_do_one(role, seat.index);
 		if (XactLastCommitEnd != last_commit)
 			last_commit_at = now;
-		if (worked && now >= flush_at)
-			flush(now);
 		if (worked)
 			continue;
 
@@ -90,7 +77,7 @@ serve(SeatRef seat, Oid role)
 
 		if (now >= leave_at)
 			return;
-		flush(now);
+		work_flush();
 
 		/* Work that came while we seemed busy woke nobody, so look once more before sleeping. */
 		seat_set_busy(busy = false);

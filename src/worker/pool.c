@@ -22,10 +22,10 @@
 typedef struct Executor
 {
 	Oid role;
+	bool interrupted; /* by us, so whatever it was running is not to blame */
 	SeatRef seat;
 	BackgroundWorkerHandle *handle;
 	Instant started_at;
-	bool interrupted; /* by us, so whatever it was running is not to blame */
 } Executor;
 
 typedef struct Owner

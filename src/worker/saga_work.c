@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/tableam.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -21,7 +20,9 @@
 #include "worker/work.h"
 
 #define MAIL_PER_TRANSACTION 32
-#define LOCKED_MAIL_RETRY MILLISECONDS(2)
+
+/* Its holder reads it between steps; this is for mail that comes just as the holder lets go. */
+#define LOCKED_MAIL_RETRY MILLISECONDS(10)
 
 typedef struct QueueCursor
 {
@@ -79,15 +80,25 @@ save(Run *run)
 	saga_work_note(QUEUE_SAGAS, run->wake_at);
 }
 
-static void
-read_one_mail(const MailBatch *batch, TupleTableSlot *row)
+/* False if there was none.  The run is NULL if the saga is gone. */
+static bool
+deliver_mail(const pg_uuid_t *saga, Run *run)
 {
-	Mail mail = mail_read(row);
-	Run *run = run_find(&mail.to.saga, SnapshotSelf);
+	List *mail = mail_take(saga);
+	ListCell *cell;
 
-	if (!run)
+	foreach(cell, run ? mail : NIL)
+		coordinator_deliver(run, lfirst(cell));
+	return mail != NIL;
+}
+
+static void
+read_mail_of(const MailBatch *batch, const pg_uuid_t *saga)
+{
+	Run *run = run_find(saga, SnapshotSelf);
+
+	if (!deliver_mail(saga, run) || !run)
 		return;
-	coordinator_deliver(run, &mail);
 	while (batch->go_on)
 	{
 		TimestampTz now = GetCurrentTimestamp();
@@ -122,14 +133,15 @@ read_mail(void *arg)
 	queue_open(&reader, QUEUE_MAIL, batch->role, cursors[QUEUE_MAIL].from);
 	for (int count = 0; queue_next(&reader, &sent_at) && count < MAIL_PER_TRANSACTION;)
 	{
-		if (!run_lock(mail_addressee(reader.row), false))
+		pg_uuid_t saga = queue_saga(&reader);
+
+		if (!run_lock(&saga, false))
 			passed_over = Min(passed_over, sent_at);
-		else if (table_row_is_current(reader.table, reader.row))
+		else
 		{
 			MemoryContext caller = MemoryContextSwitchTo(one_mail);
 
-			read_one_mail(batch, reader.row);
-			table_delete_row(catalog()->saga_mail, &reader.row->tts_tid);
+			read_mail_of(batch, &saga);
 			MemoryContextSwitchTo(caller);
 			MemoryContextReset(one_mail);
 			count++;
@@ -157,13 +169,10 @@ claim_due_saga(Oid role, pg_uuid_t *saga)
 	IndexReader reader;
 
 	work_begin(WORK_BOOKKEEPING);
-	leave_if_held();
 	queue_open(&reader, QUEUE_SAGAS, role, cursor->from);
 	while (!claimed && queue_next(&reader, &cursor->due_at) && cursor->due_at <= now)
 	{
-		bool null;
-
-		*saga = *DatumGetUUIDP(slot_getattr(reader.row, 1, &null));
+		*saga = queue_saga(&reader);
 
 		LOCKTAG tag = run_lock_tag(saga);
 
@@ -184,28 +193,36 @@ open_run(const Visit *visit)
 }
 
 static void
+perform_next(Visit *visit, Run *run)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	coordinator_tick(run, now);
+	visit->command = machine_next(run->definition, &run->progression, now);
+	if (visit->command.kind == COMMAND_NONE)
+		return;
+	visit->attempt = command_attempt(run, visit->command);
+	visit->performing = true;
+	seat_set_running(visit->command.kind == COMMAND_START ? &visit->attempt : NULL);
+	perform(run, visit->command);
+}
+
+static void
 make_one_move(void *arg)
 {
 	Visit *visit = arg;
 
 	work_begin(WORK_USER_CODE);
+	leave_if_held();
 
 	Run *run = open_run(visit);
 
 	visit->more = false;
 	if (run)
 	{
-		TimestampTz now = GetCurrentTimestamp();
-
-		coordinator_tick(run, now);
-		visit->command = machine_next(run->definition, &run->progression, now);
-		if (visit->command.kind != COMMAND_NONE)
-		{
-			visit->attempt = command_attempt(run, visit->command);
-			visit->performing = true;
-			seat_set_running(visit->command.kind == COMMAND_START ? &visit->attempt : NULL);
-			perform(run, visit->command);
-		}
+		/* Mail comes before time-outs and steps, and must not be lost with a step that fails. */
+		if (!deliver_mail(&visit->saga, run))
+			perform_next(visit, run);
 		run_save(run, GetCurrentTimestamp());
 		visit->more = run->wake_at <= GetCurrentTimestamp();
 		if (!visit->more)
@@ -253,7 +270,7 @@ visit_due_saga(Oid role)
 		if (error)
 			record_failure(&visit, error);
 		visit.more |= error != NULL;
-	} while (visit.more);
+	} while (visit.more && !seat_is_dismissed());
 
 	LOCKTAG tag = run_lock_tag(&visit.saga);
 

@@ -1,17 +1,21 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "storage/ipc.h"
-#include "storage/lwlock.h"
 #include "utils/snapmgr.h"
 
 #include "shared/seats.h"
 #include "util/catalog.h"
 #include "worker/work.h"
 
+#define FLUSH_INTERVAL MILLISECONDS(10)
+
 static MemoryContext outside;
+static Instant flush_at = NEVER;
 
 void
 work_begin(WorkKind kind)
@@ -39,6 +43,20 @@ work_commit(void)
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(outside);
+
+	Instant now = clock_now();
+
+	flush_at = Min(flush_at, now + FLUSH_INTERVAL);
+	if (now >= flush_at)
+		work_flush();
+}
+
+void
+work_flush(void)
+{
+	XLogFlush(XactLastCommitEnd);
+	pgstat_report_stat(false);
+	flush_at = NEVER;
 }
 
 ErrorData *

@@ -12,7 +12,10 @@ typedef enum WorkKind
 
 /* Exits if the extension has gone. */
 extern void work_begin(WorkKind kind);
+
+/* Commits are asynchronous and share a flush: every 10 ms, and when work runs out. */
 extern void work_commit(void);
+extern void work_flush(void);
 
 /* Runs a function that makes transactions.  On an error, aborts and returns that; else NULL. */
 extern ErrorData *work_try(void (*function)(void *arg), void *arg);

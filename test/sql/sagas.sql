@@ -62,6 +62,9 @@ SELECT saga_wait(:'long');
 SELECT saga_start('typed', '{}', 'k') = :'id' AS same;
 \set VERBOSITY sqlstate
 SELECT saga_start('typed', '{"other": 1}', 'k');
+SELECT saga_start('typed', '{"a": {"b": 100}, "c": 1}', 'n') = saga_start('typed', '{"c": 1.0, "a": {"b": 1e2}}', 'n') AS same;
+SELECT saga_start('typed', '{"a": {"b": -100}, "c": 1}', 'n');
+SELECT saga_start('typed', '{"a": {"b": 100, "c": 1}}', 'n');
 \set VERBOSITY default
 SELECT saga_start('missing');
 SELECT saga_start('typed', NULL);

@@ -62,11 +62,21 @@ my $local = 'SET synchronous_commit = local;';
 my $listener = Outbox::Listener->new($node, 'c');
 $node->sql("$local SELECT outbox_enqueue('t', '4')");
 
+my $saga = $node->sql(
+	qq{$local SELECT saga_define('s', '[{"name": "a", "action": {"sink": "t", "path": "/step"}}]') \\g /dev/null
+	   SELECT saga_start('s')});
+my $brief = $node->sql(
+	qq{$local SELECT saga_define('b', '[{"name": "a", "action": {"sleep": "1ms"}}]') \\g /dev/null
+	   SELECT saga_start('b')});
+$node->becomes("SELECT state FROM saga_outbox.sagas WHERE id = '$brief'", 'completed', 'executors go on');
+is($node->sql("SELECT saga_wait('$brief', '200ms')"), 'running', 'but saga_wait reports no unconfirmed end');
+
 sub still_unsent
 {
 	my ($when) = @_;
 	is($node->sql(q{SELECT outbox_wait('t', '1s'), outbox_wait('n', '0.1s')}), 'f|f', "sinks wait $when");
 	is($receiver->accepted_set('t'), '1 3', "nothing unconfirmed is sent $when");
+	is($receiver->count('t/step', 'requests'), 0, "nor is a saga's request $when");
 	return is($node->sql(q{SELECT count(*) FROM outbox_read(NULL, '{t}') WHERE payload = '4'}),
 		0, "or read $when");
 }
@@ -86,6 +96,8 @@ $standby->start;
 $receiver->gets('t', '1 3 4 5', 'it is sent once the standby has it');
 $node->drain('n');
 $node->becomes(q{SELECT count(*) FROM outbox_read(NULL, '{t}')}, 3, 'and can be read');
+is($node->sql("SELECT saga_wait('$saga'), saga_wait('$brief')"), 'completed|completed', 'the sagas end');
+is($receiver->count('t/step', 'requests'), 1, 'after their request');
 
 $standby->stop;
 $node->finish;

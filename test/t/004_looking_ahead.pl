@@ -43,5 +43,14 @@ my @overtaken = grep { my $before = $last{ $_ % 20 } // 0; ($last{ $_ % 20 } = $
   grep { $_ > 0 } split / /, $receiver->accepted('slow');
 is_deeply([ scalar keys %last, @overtaken ], [20], 'and they keep their order');
 
+$node->http_sink('again', $receiver, timeout => '1h');
+$receiver->rules({ body => 1, fault => 'hang' }, { key => 'slow', delay => 500 });
+$node->enqueue('again', 1, key => 'k');
+$node->enqueue_range('again', 100, 6000, q{'slow'});
+$node->enqueue('again', 2, key => 'k');
+$receiver->await_count('again', accepted => 2);
+$receiver->command('release');
+is_accepted('again', 2, 'so does a key that was busy at the first look');
+
 $node->finish;
 done_testing();

@@ -182,6 +182,8 @@ offer_step_events(const Moment *moment, int step)
 				moved |= taken;
 			}
 	}
+	if (steps[step].targets[OP_ACTION].kind != TARGET_SINK && state->attempts > 0)
+		offer(moment, (Event){EVENT_SUCCEEDED, .step = step, OP_ACTION, ANY_ATTEMPT});
 	if (steps[step].when)
 		offer(moment, (Event){EVENT_SKIPPED, .step = step});
 	return moved;
