@@ -131,11 +131,16 @@ run_function(const Attempt *attempt)
 							&(Ending){EVENT_SUCCEEDED, .result = result});
 }
 
+/* The time is the same for steps in quick succession, which spares the indexes. */
 static void
 begin_watching_sink(const Attempt *attempt)
 {
-	begin(attempt, Min(Max(attempt->now - attempt->run->started_at, SHORTEST_SINK_CHECK),
-					   LONGEST_SINK_CHECK));
+	Duration age = attempt->now - attempt->run->started_at;
+	Duration next_age = SHORTEST_SINK_CHECK;
+
+	while (next_age <= age)
+		next_age *= 2;
+	begin(attempt, Min(next_age - age, LONGEST_SINK_CHECK));
 }
 
 static void

@@ -27,12 +27,14 @@ indexed_value(IndexReader *reader, int index_column)
 }
 
 void
-queue_open(IndexReader *reader, WorkQueue queue, Oid owner, TimestampTz from)
+queue_open(IndexReader *reader, WorkQueue queue, Oid owner, TimestampTz from, TimestampTz until)
 {
-	ScanKeyData keys[2] = {key_equal(1, F_OIDEQ, ObjectIdGetDatum(owner))};
+	ScanKeyData keys[3] = {key_equal(1, F_OIDEQ, ObjectIdGetDatum(owner))};
 
 	ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_TIMESTAMPTZ_GE,
 				TimestampTzGetDatum(from));
+	ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, F_TIMESTAMPTZ_LE,
+				TimestampTzGetDatum(until));
 	open_index(reader, queue, lengthof(keys));
 	index_rescan(reader->scan, keys, lengthof(keys), NULL, 0);
 }

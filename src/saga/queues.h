@@ -6,7 +6,8 @@
 #include "util/table.h"
 
 /* Rows are the latest committed ones. */
-extern void queue_open(IndexReader *reader, WorkQueue queue, Oid owner, TimestampTz from);
+extern void queue_open(IndexReader *reader, WorkQueue queue, Oid owner, TimestampTz from,
+					   TimestampTz until);
 extern bool queue_next(IndexReader *reader, TimestampTz *due_at);
 extern pg_uuid_t queue_saga(IndexReader *reader);
 

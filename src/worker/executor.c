@@ -27,9 +27,6 @@
 #define IDLE_BEFORE_LEAVING SECONDS(10)
 #define IDLE_WHEN_CROWDED MILLISECONDS(50)
 
-/* For what wakes nobody: COMMIT PREPARED, and the death of another executor. */
-#define FULL_READ_INTERVAL SECONDS(1)
-
 static Instant full_read_at;
 
 /* False once we are dismissed. */
@@ -77,15 +74,17 @@ serve(SeatRef seat, Oid role)
 
 		if (now >= leave_at)
 			return;
-		work_flush();
+
+		Instant flush_at = work_flush_if_due();
 
 		/* Work that came while we seemed busy woke nobody, so look once more before sleeping. */
 		seat_set_busy(busy = false);
 		if (!read_news(now))
 			return;
-		if (!jobs_are_waiting(role))
-			clock_sleep_until(
-				Min(Min(leave_at, full_read_at), clock_from_wall(saga_work_next_at())));
+
+		Instant due_at = jobs_are_waiting(role) ? now : clock_from_wall(saga_work_next_at());
+
+		clock_sleep_until(Min(Min(leave_at, full_read_at), Min(flush_at, due_at)));
 	}
 }
 

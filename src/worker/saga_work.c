@@ -130,7 +130,7 @@ read_mail(void *arg)
 	MemoryContext one_mail =
 		AllocSetContextCreate(CurrentMemoryContext, "mail", ALLOCSET_DEFAULT_SIZES);
 
-	queue_open(&reader, QUEUE_MAIL, batch->role, cursors[QUEUE_MAIL].from);
+	queue_open(&reader, QUEUE_MAIL, batch->role, cursors[QUEUE_MAIL].from, NEVER);
 	for (int count = 0; queue_next(&reader, &sent_at) && count < MAIL_PER_TRANSACTION;)
 	{
 		pg_uuid_t saga = queue_saga(&reader);
@@ -169,7 +169,7 @@ claim_due_saga(Oid role, pg_uuid_t *saga)
 	IndexReader reader;
 
 	work_begin(WORK_BOOKKEEPING);
-	queue_open(&reader, QUEUE_SAGAS, role, cursor->from);
+	queue_open(&reader, QUEUE_SAGAS, role, cursor->from, now + FULL_READ_INTERVAL);
 	while (!claimed && queue_next(&reader, &cursor->due_at) && cursor->due_at <= now)
 	{
 		*saga = queue_saga(&reader);

@@ -43,20 +43,21 @@ work_commit(void)
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 	MemoryContextSwitchTo(outside);
-
-	Instant now = clock_now();
-
-	flush_at = Min(flush_at, now + FLUSH_INTERVAL);
-	if (now >= flush_at)
-		work_flush();
+	if (flush_at == NEVER)
+		flush_at = clock_now() + FLUSH_INTERVAL;
+	work_flush_if_due();
 }
 
-void
-work_flush(void)
+Instant
+work_flush_if_due(void)
 {
-	XLogFlush(XactLastCommitEnd);
-	pgstat_report_stat(false);
-	flush_at = NEVER;
+	if (clock_now() >= flush_at)
+	{
+		XLogFlush(XactLastCommitEnd);
+		pgstat_report_stat(false);
+		flush_at = NEVER;
+	}
+	return flush_at;
 }
 
 ErrorData *

@@ -13,9 +13,11 @@ typedef enum WorkKind
 /* Exits if the extension has gone. */
 extern void work_begin(WorkKind kind);
 
-/* Commits are asynchronous and share a flush: every 10 ms, and when work runs out. */
+/* Commits are asynchronous, and share a flush within 10 ms. */
 extern void work_commit(void);
-extern void work_flush(void);
+
+/* Returns when to call again. */
+extern Instant work_flush_if_due(void);
 
 /* Runs a function that makes transactions.  On an error, aborts and returns that; else NULL. */
 extern ErrorData *work_try(void (*function)(void *arg), void *arg);
