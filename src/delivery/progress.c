@@ -10,6 +10,9 @@
 #define SAVE_INTERVAL MILLISECONDS(100)
 #define SAVE_INTERVAL_PER_SINK MILLISECONDS(1)
 
+/* Answers to calls that were sent together are best handed on together. */
+#define ANSWER_PATIENCE MILLISECONDS(2)
+
 /* Having passed over unwanted messages is worth saving only now and then. */
 #define IDLE_SAVE_FACTOR 10
 
@@ -126,7 +129,8 @@ progress_wanted_at(const Sink *sink)
 	if (sink->locked)
 		return NEVER;
 	if (sink->progress.answers != NIL)
-		return 0;
+		return window_is_empty(&sink->window) ? 0
+											  : sink->progress.first_answer_at + ANSWER_PATIENCE;
 	if (sink->progress.changed)
 		return sink->progress.saved_at + interval;
 	if (sink->reader.ordinal > sink->progress.read_when_saved)

@@ -73,6 +73,7 @@ typedef struct Progress
 	bool changed;   /* by more than passing over unwanted messages */
 	bool must_save; /* in this transaction, which has changed parked rows */
 	List *answers;  /* to calls; they are handed on in the transaction that saves */
+	Instant first_answer_at;
 	List *receipts; /* ids of messages whose receipts that transaction removes */
 	Instant saved_at;
 	ItemPointerData row;

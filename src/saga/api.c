@@ -7,8 +7,8 @@
 
 #include "log/enqueue.h"
 #include "log/slot.h"
-#include "saga/coordinator.h"
 #include "saga/parse.h"
+#include "saga/perform.h"
 #include "util/arguments.h"
 #include "util/catalog.h"
 #include "util/compat.h"
@@ -82,6 +82,7 @@ saga_outbox_saga_start(PG_FUNCTION_ARGS)
 		if (memcmp(DatumGetUUIDP(first), &run->id, UUID_LEN) != 0)
 			return first;
 	}
+	perform_opening_calls(run);
 	coordinator_launch(run);
 	return id;
 }

@@ -8,6 +8,7 @@
 #include "log/slot.h"
 #include "saga/coordinator.h"
 #include "saga/definitions.h"
+#include "saga/queues.h"
 #include "saga/target.h"
 #include "shared/session.h"
 #include "util/compat.h"
@@ -49,8 +50,11 @@ coordinator_create(const char *name, Datum input, const char *key)
 void
 coordinator_launch(Run *run)
 {
-	run_save(run, GetCurrentTimestamp());
-	session_announce_at_commit(run->owner, QUEUE_SAGAS, run->wake_at);
+	TimestampTz now = GetCurrentTimestamp();
+
+	run_save(run, now);
+	if (run->wake_at <= now + FULL_READ_INTERVAL)
+		session_announce_at_commit(run->owner, QUEUE_SAGAS, run->wake_at);
 }
 
 static JsonbValue *

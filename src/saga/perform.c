@@ -7,6 +7,8 @@
 #include "log/enqueue.h"
 #include "log/slot.h"
 #include "saga/perform.h"
+#include "shared/registry.h"
+#include "util/catalog.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "util/user_function.h"
@@ -268,4 +270,28 @@ perform(Run *run, Command command)
 		coordinator_skip(run, command.step);
 	else
 		start(&attempt);
+}
+
+/*
+ * A call is only a message, so the transaction that starts a saga can enqueue it and spare an
+ * executor the visit.  Not without a dispatcher, whose first calls all count as possibly repeated.
+ */
+void
+perform_opening_calls(Run *run)
+{
+	registry_attach();
+	if (registry_status().log.extension != catalog()->extension)
+		return;
+	for (;;)
+	{
+		Command command = machine_next(run->definition, &run->progression, run->started_at);
+		const Step *step = &run->definition->steps[command.step];
+		const Target *target = &step->targets[OP_ACTION];
+
+		/* Nothing that could fail is tried here, as that would fail the caller. */
+		if (command.kind != COMMAND_START || target->kind != TARGET_SINK || step->when ||
+			!calls_can_reach(target->name))
+			return;
+		perform(run, command);
+	}
 }

@@ -5,6 +5,12 @@
 #include "shared/seats.h"
 #include "util/table.h"
 
+/*
+ * How often the queues must be read from their beginning.  That finds what wakes nobody (COMMIT
+ * PREPARED, the death of another executor), and no read need look further ahead.
+ */
+#define FULL_READ_INTERVAL SECONDS(1)
+
 /* Rows are the latest committed ones. */
 extern void queue_open(IndexReader *reader, WorkQueue queue, Oid owner, TimestampTz from,
 					   TimestampTz until);

@@ -16,6 +16,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "saga/queues.h"
 #include "shared/jobs.h"
 #include "shared/registry.h"
 #include "shared/seats.h"

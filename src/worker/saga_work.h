@@ -4,12 +4,6 @@
 
 #include "shared/seats.h"
 
-/*
- * How often the queues must be read from their beginning.  That finds what wakes nobody (COMMIT
- * PREPARED, the death of another executor), and no read need look further ahead.
- */
-#define FULL_READ_INTERVAL SECONDS(1)
-
 /* Says that a queue may have something at that time or later. */
 extern void saga_work_note(WorkQueue queue, TimestampTz since);
 
