@@ -70,7 +70,7 @@ sequencer_pass(Snapshot snapshot)
 {
 	PassScan pass = {log_scan_begin(snapshot, ALL_SEGMENTS)};
 	size_t size = snapshot->xcnt * sizeof(TransactionId);
-	GapView view = {.running = memcpy(palloc(size), snapshot->xip, size),
+	GapView view = {.running = palloc(size),
 					.running_count = (int) snapshot->xcnt,
 					.xmax = snapshot->xmax,
 					.seek = seek,
@@ -79,6 +79,8 @@ sequencer_pass(Snapshot snapshot)
 					.end = POSITION_END};
 	Spans found;
 
+	if (size > 0)
+		memcpy(view.running, snapshot->xip, size);
 	spans_init(&found);
 
 	bool finished = gaps_pass(&gaps, &view, ROWS_PER_PASS, &found);
