@@ -7,6 +7,9 @@
 #include "delivery/send.h"
 #include "log/fence.h"
 
+/* Thousands of sinks with a backlog, each at its own limit, would swamp us and time out. */
+#define SHARED_CONCURRENCY 2048
+
 #define STANDBY_POLL MILLISECONDS(2)
 
 void (*send_on_change)(Sink *sink);
@@ -14,6 +17,7 @@ void (*send_on_change)(Sink *sink);
 /* Sinks with ready messages; thousands of idle ones cost the event loop nothing. */
 static dlist_head sending = DLIST_STATIC_INIT(sending);
 static uint64 finished;
+static int concurrency_share;
 
 void
 send_consider(Sink *sink)
@@ -194,7 +198,7 @@ allowed_at(Sink *sink, Delivery *delivery, Instant now)
 {
 	const Channel *channel = sink->channel;
 
-	if (channel->in_flight >= channel->config.concurrency)
+	if (channel->in_flight >= Min(channel->config.concurrency, concurrency_share))
 		return NEVER;
 
 	/* Probes that hang must leave room for those that go by the clock. */
@@ -269,6 +273,17 @@ send_for_sink(Sink *sink)
 	return again;
 }
 
+static int
+share_concurrency(void)
+{
+	int rivals = 0;
+	dlist_iter each;
+
+	dlist_foreach(each, &sending)
+		rivals += !sink_is_stalled(dlist_container(Sink, sending_node, each.cur));
+	return rivals > 1 ? Max(SHARED_CONCURRENCY / rivals, 1) : PG_INT32_MAX;
+}
+
 /* Runs outside any transaction.  Returns when to call again if no request ends before. */
 Instant
 send_ready(void)
@@ -277,6 +292,7 @@ send_ready(void)
 	uint64 finished_before = finished;
 	dlist_mutable_iter each;
 
+	concurrency_share = share_concurrency();
 	dlist_foreach_modify(each, &sending)
 	{
 		Sink *sink = dlist_container(Sink, sending_node, each.cur);
