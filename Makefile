@@ -32,7 +32,7 @@ $(DATA_built): $(sort $(wildcard sql/*.sql))
 	cat $^ > $@
 
 UNIT_SOURCES = $(wildcard test/unit/*.c) src/util/spans.c src/util/glob.c src/log/gaps.c \
-	src/delivery/breaker.c src/delivery/policy.c src/saga/machine.c
+	src/drivers/address.c src/delivery/breaker.c src/delivery/policy.c src/saga/machine.c
 test/unit/unit: $(UNIT_SOURCES) $(wildcard test/unit/*.h src/*/*.h)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -o $@ $(UNIT_SOURCES) $(LDFLAGS) -L$(pkglibdir) -lpgcommon -lpgport -lm
 

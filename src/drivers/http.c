@@ -170,6 +170,8 @@ judge_failure(Post *post, CURLcode code)
 {
 	bool never_left = post->times_sent == 0 || code == CURLE_COULDNT_CONNECT;
 
+	if (code == CURLE_COULDNT_CONNECT && post->transfer.refusal)
+		strlcpy(post->error, post->transfer.refusal, sizeof(post->error));
 	if (post->answer_size > MAX_ANSWER_SIZE)
 		snprintf(post->error, sizeof(post->error), "the answer is larger than %zu bytes",
 				 MAX_ANSWER_SIZE);

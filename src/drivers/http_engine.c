@@ -14,6 +14,7 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
+#include "drivers/address.h"
 #include "drivers/http_engine.h"
 #include "util/event_loop.h"
 
@@ -70,7 +71,16 @@ change_timer(CURLM *handle, long milliseconds, void *arg)
 static curl_socket_t
 open_connection(void *arg, curlsocktype purpose, struct curl_sockaddr *address)
 {
-	if (connection_count >= max_connections)
+	HttpTransfer *transfer = arg;
+
+	if (address_is_forbidden(&address->addr))
+		transfer->refusal =
+			"the host's address is link-local or a cloud metadata service, and is refused";
+	else if (connection_count >= max_connections)
+		transfer->refusal = "too many connections are open; raise the server's limit on open files";
+	else
+		transfer->refusal = NULL;
+	if (transfer->refusal)
 		return CURL_SOCKET_BAD;
 
 	int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
@@ -196,6 +206,7 @@ http_engine_create(HttpTransfer *transfer)
 	curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
 	curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_connection);
+	curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, transfer);
 	curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, close_connection);
 	curl_easy_setopt(handle, CURLOPT_RESOLVER_START_FUNCTION, before_resolving);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
@@ -207,6 +218,7 @@ http_engine_create(HttpTransfer *transfer)
 void
 http_engine_start(HttpTransfer *transfer)
 {
+	transfer->refusal = NULL;
 	check(curl_multi_add_handle(multi, transfer->handle));
 }
 

@@ -10,6 +10,7 @@ struct HttpTransfer
 {
 	CURL *handle;
 	void (*on_done)(HttpTransfer *transfer, CURLcode code); /* called outside libcurl */
+	const char *refusal; /* why we did not let it connect, which libcurl cannot know; or NULL */
 };
 
 /* Gives the transfer a handle, which can be started any number of times. */

@@ -43,6 +43,7 @@ main(void)
 	test_spans();
 	test_glob();
 	test_gaps();
+	test_address();
 	test_breaker();
 	test_policy();
 	test_machine();
