@@ -12,7 +12,8 @@ CREATE TABLE saga_outbox.sink_definitions (
 	paused boolean NOT NULL DEFAULT false,
 	reconciled bigint NOT NULL DEFAULT 0, -- marked as delivered by an operator
 	installation uuid NOT NULL,
-	owner regrole -- as whom its function runs
+	owner regrole, -- as whom its function runs
+	match_headers jsonb GENERATED ALWAYS AS (nullif(options -> 'match_headers', 'null')) STORED
 );
 CREATE UNIQUE INDEX sink_definitions_name ON saga_outbox.sink_definitions (lower(name));
 
@@ -107,8 +108,7 @@ BEGIN ATOMIC
 	WHERE sink_id = (sink).id AND covers && positions;
 	DELETE FROM saga_outbox.subscriptions WHERE sink_id = (sink).id AND isempty(covers);
 	INSERT INTO saga_outbox.subscriptions
-	VALUES ((sink).id, positions, (sink).topics || ('saga_outbox.call.' || (sink).id),
-		nullif((sink).options -> 'match_headers', 'null'));
+	VALUES ((sink).id, positions, (sink).topics || ('saga_outbox.call.' || (sink).id), (sink).match_headers);
 END;
 
 -- This calls saga_outbox.create_sink(), adding who the caller is and its search path.
@@ -181,9 +181,7 @@ BEGIN
 	WHERE s.id = before.id
 	RETURNING s.* INTO after;
 
-	IF (after.topics, after.options -> 'match_headers') IS DISTINCT FROM
-		(before.topics, before.options -> 'match_headers')
-	THEN
+	IF (after.topics, after.match_headers) IS DISTINCT FROM (before.topics, before.match_headers) THEN
 		PERFORM saga_outbox.subscribe(after, saga_outbox.future_positions());
 	END IF;
 	IF after.skips_dead_letters AND NOT before.skips_dead_letters THEN

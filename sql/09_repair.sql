@@ -92,7 +92,7 @@ BEGIN
 		WHERE m.enqueued_at >= since AND m.enqueued_at < coalesce(until, 'infinity')
 			AND NOT unsequenced @> saga_outbox.slot_position(m.slot)
 			AND coalesce(m.expires_at, 'infinity') > now()
-			AND saga_outbox.matches(m.topic, m.headers, target.topics, nullif(target.options -> 'match_headers', 'null'))
+			AND saga_outbox.matches(m.topic, m.headers, target.topics, target.match_headers)
 			AND (patterns IS NULL OR saga_outbox.matches(m.topic, NULL, patterns, NULL))
 			AND NOT EXISTS (
 				SELECT FROM wanted w WHERE w.positions @> saga_outbox.slot_position(m.slot)

@@ -65,7 +65,7 @@ SELECT m.slot, s.name,
 	m.topic, m.key, m.enqueued_at
 FROM saga_outbox.scheduled m
 	JOIN saga_outbox.sink_definitions s
-		ON saga_outbox.matches(m.topic, m.headers, s.topics, nullif(s.options -> 'match_headers', 'null'));
+		ON saga_outbox.matches(m.topic, m.headers, s.topics, s.match_headers);
 
 CREATE VIEW saga_outbox.dead_letters AS
 SELECT p.id, s.name AS sink, p.topic, p.key, saga_outbox.json_payload(p.is_json, p.body) AS payload,
@@ -107,7 +107,7 @@ SELECT s.name, s.kind,
 	saga_outbox.visible_error(g.last_error) AS last_error, g.last_error_at, g.retry_at,
 	(SELECT count(*) FROM saga_outbox.scheduled m
 		WHERE m.cancelled_at IS NULL
-			AND saga_outbox.matches(m.topic, m.headers, s.topics, nullif(s.options -> 'match_headers', 'null'))) AS scheduled,
+			AND saga_outbox.matches(m.topic, m.headers, s.topics, s.match_headers)) AS scheduled,
 	s.topics, s.owner,
 	-- A URL can have secrets anywhere but in its host.
 	substring(s.options ->> 'url' FROM '://(?:[^/?#]*@)?([^/?#]*)') AS host,

@@ -9,7 +9,7 @@ BEGIN
 	ELSIF EXISTS (
 		SELECT FROM saga_outbox.scheduled m, saga_outbox.sink_definitions s
 		WHERE m.cancelled_at IS NULL AND m.deliver_at <= due_by AND s.id = ANY (sinks)
-			AND saga_outbox.matches(m.topic, m.headers, s.topics, nullif(s.options -> 'match_headers', 'null')))
+			AND saga_outbox.matches(m.topic, m.headers, s.topics, s.match_headers))
 	THEN
 		RETURN 2;
 	ELSIF EXISTS (SELECT FROM unnest(sinks) id WHERE (saga_outbox.backlog(id, positions, 1)).messages > 0) THEN

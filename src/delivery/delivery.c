@@ -43,23 +43,16 @@ must_evict_window(Sink *sink)
 			   sink->reader.evict_through;
 }
 
-static void
-record(Sink *sink)
-{
-	if (parking_record(sink))
-		sink->progress.must_save = true;
-}
-
 /* Both loading and feeding decide by the parked rows, so those are brought up to date first. */
 static void
 prepare_to_feed(Sink *sink, Instant now)
 {
 	if (must_evict_window(sink))
 		parking_evict_window(sink);
-	record(sink);
+	parking_record(sink);
 	if (spill_wanted_at(sink) <= now)
 		spill_if_worthwhile(sink, now);
-	record(sink);
+	parking_record(sink);
 	if (retries_wanted_at(sink) <= now)
 		retries_load(sink);
 }
@@ -67,7 +60,7 @@ prepare_to_feed(Sink *sink, Instant now)
 static void
 save_if_due(Sink *sink, DeliveryRound round, Instant now)
 {
-	record(sink);
+	parking_record(sink);
 	if (round.review)
 		alerts_review(sink, now);
 	if (sink->progress.must_save || (round.save_all && sink->progress.changed) ||

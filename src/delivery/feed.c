@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "delivery/feed.h"
@@ -22,7 +21,6 @@ typedef struct SinkGroup
 	int64 ordinal;
 	int64 missing;
 	size_t parked_bytes;
-	MemoryContext row_context;
 } SinkGroup;
 
 /* A row on offer; it becomes a Message once, for the first sink that needs it in memory. */
@@ -132,7 +130,6 @@ static bool
 visit_row(int64 ordinal, const Row *row, void *arg)
 {
 	SinkGroup *group = arg;
-	MemoryContext caller = MemoryContextSwitchTo(group->row_context);
 	Offer offer = {row, ordinal};
 
 	group->ordinal = ordinal;
@@ -141,8 +138,6 @@ visit_row(int64 ordinal, const Row *row, void *arg)
 	else
 		group->missing++;
 	withdraw(&offer);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(group->row_context);
 	return group->reading > 0 && group->parked_bytes < PARKED_BYTES_PER_GROUP;
 }
 
@@ -152,10 +147,7 @@ read_for_group(Sink **sinks, int count)
 {
 	int64 start = sinks[0]->reader.ordinal;
 	int64 through = Min(start + ROWS_PER_GROUP, fence_sendable());
-	SinkGroup group = {
-		.reading = count,
-		.ordinal = start,
-		.row_context = AllocSetContextCreate(CurrentMemoryContext, "row", ALLOCSET_DEFAULT_SIZES)};
+	SinkGroup group = {.reading = count, .ordinal = start};
 
 	for (int i = 0; i < count; i++)
 	{
@@ -170,7 +162,6 @@ read_for_group(Sink **sinks, int count)
 	for (int i = 0; i < count; i++)
 		if (sinks[i]->reader.in_group)
 			stop_reading(&group, sinks[i], group.ordinal);
-	MemoryContextDelete(group.row_context);
 
 	if (group.ordinal == start)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),

@@ -1,8 +1,5 @@
 #include "postgres.h"
 
-#include "access/stratnum.h"
-#include "catalog/pg_collation.h"
-#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -184,8 +181,8 @@ parking_reload(Sink *sink)
 	note_rows_changed(sink);
 }
 
-/* Returns whether there was anything to record; if so, progress must be saved too. */
-bool
+/* Progress must then be saved in the same transaction. */
+void
 parking_record(Sink *sink)
 {
 	static Statement query = {"SELECT saga_outbox.record_verdicts($1, $2, $3, $4, $5, $6, $7)",
@@ -197,7 +194,7 @@ parking_record(Sink *sink)
 	ListCell *cell;
 
 	if (sink->parking.verdicts == NIL)
-		return false;
+		return;
 	foreach(cell, sink->parking.verdicts)
 	{
 		Verdict *verdict = lfirst(cell);
@@ -219,6 +216,6 @@ parking_record(Sink *sink)
 	query_run(&query, arguments);
 	list_free_deep(sink->parking.verdicts);
 	sink->parking.verdicts = NIL;
+	sink->progress.must_save = true;
 	note_rows_changed(sink);
-	return true;
 }

@@ -24,7 +24,7 @@ extern void parking_settle(Delivery *delivery, VerdictKind kind, TimestampTz nex
 						   const char *error);
 extern void parking_move_waiting(Sink *sink, KeyQueue *queue);
 extern void parking_evict_window(Sink *sink);
-extern bool parking_record(Sink *sink);
+extern void parking_record(Sink *sink);
 
 extern bool parking_holds_key(Sink *sink, const Row *row);
 extern void parking_end_lookups(void);

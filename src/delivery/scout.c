@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "delivery/parking.h"
@@ -9,12 +8,6 @@
 
 #define ROWS_PER_LOOK 4096
 #define REST_PER_ROW 20 /* microseconds */
-
-typedef struct Look
-{
-	Sink *sink;
-	MemoryContext row_context;
-} Look;
 
 bool
 scout_can_look(const Sink *sink)
@@ -51,24 +44,19 @@ is_free(Sink *sink, const Row *row)
 static bool
 visit_row(int64 ordinal, const Row *row, void *arg)
 {
-	Look *look = arg;
-	MemoryContext caller = MemoryContextSwitchTo(look->row_context);
+	Sink *sink = arg;
 
-	look->sink->reader.scouted = ordinal;
-	if (row && is_free(look->sink, row))
-		look->sink->reader.free_ordinal = ordinal;
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(look->row_context);
-	return !scout_has_found(look->sink);
+	sink->reader.scouted = ordinal;
+	if (row && is_free(sink, row))
+		sink->reader.free_ordinal = ordinal;
+	return !scout_has_found(sink);
 }
 
 void
 scout_look(Sink *sink)
 {
 	int64 start = Max(sink->reader.scouted, sink->reader.ordinal);
-	Look look = {sink, AllocSetContextCreate(CurrentMemoryContext, "row", ALLOCSET_DEFAULT_SIZES)};
 
 	batches_visit(GetActiveSnapshot(), start, Min(start + ROWS_PER_LOOK, fence_sendable()),
-				  visit_row, &look);
-	MemoryContextDelete(look.row_context);
+				  visit_row, sink);
 }

@@ -37,10 +37,7 @@ PG_FUNCTION_INFO_V1(saga_outbox_await_delivery);
 Datum
 saga_outbox_await_delivery(PG_FUNCTION_ARGS)
 {
-	if (session_has_uncommitted_work())
-		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				errmsg("cannot wait for work that this transaction has not committed"),
-				errhint("Commit first, and call outbox_wait() in a transaction of its own."));
+	session_check_may_wait("outbox_wait");
 
 	Instant deadline = clock_now() + duration_from_interval(PG_GETARG_INTERVAL_P(1));
 	Datum started = TimestampTzGetDatum(GetCurrentTimestamp());

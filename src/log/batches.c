@@ -5,6 +5,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -181,14 +182,21 @@ batches_positions_after(Snapshot snapshot, int64 ordinal)
 }
 
 static bool
-visit_position(LogScan *scan, int64 position, int64 ordinal, OrderedVisitor visit, void *arg)
+visit_position(LogScan *scan, int64 position, int64 ordinal, MemoryContext row_context,
+			   OrderedVisitor visit, void *arg)
 {
 	HeapTuple tuple = log_scan_seek(scan, position) == position ? log_scan_fetch(scan) : NULL;
 	Row row;
 
 	if (tuple)
 		log_scan_deform(scan, tuple, &row);
-	return visit(ordinal, tuple ? &row : NULL, arg);
+
+	MemoryContext caller = MemoryContextSwitchTo(row_context);
+	bool more = visit(ordinal, tuple ? &row : NULL, arg);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(row_context);
+	return more;
 }
 
 void
@@ -198,6 +206,8 @@ batches_visit(Snapshot snapshot, int64 after, int64 through, OrderedVisitor visi
 	IndexReader reader;
 	Batch batch;
 	bool more = after < through;
+	MemoryContext row_context =
+		AllocSetContextCreate(CurrentMemoryContext, "row", ALLOCSET_DEFAULT_SIZES);
 
 	open_batches(&reader, snapshot);
 	start_at(&reader, after + 1, ForwardScanDirection);
@@ -208,11 +218,13 @@ batches_visit(Snapshot snapshot, int64 after, int64 through, OrderedVisitor visi
 		after = batch.last_ordinal - spans_size(&positions);
 		for (int i = 0; more && i < positions.count; i++)
 			for (int64 at = positions.items[i].lo; more && at < positions.items[i].hi; at++)
-				more = visit_position(scan, at, ++after, visit, arg) && after < through;
+				more =
+					visit_position(scan, at, ++after, row_context, visit, arg) && after < through;
 		pfree(positions.items);
 	}
 	index_reader_close(&reader);
 	log_scan_end(scan);
+	MemoryContextDelete(row_context);
 }
 
 void

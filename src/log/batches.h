@@ -22,7 +22,10 @@ extern int64 batches_last_ordinal_before(Snapshot snapshot, TimestampTz time);
 extern int64 batches_retained_after(Snapshot snapshot);
 extern Spans batches_positions_after(Snapshot snapshot, int64 ordinal);
 
-/* Reads messages in the stable order.  The row is NULL where one is gone from the log. */
+/*
+ * Reads messages in the stable order.  The row is NULL where one is gone from the log.  What the
+ * visitor allocates in the current memory context is freed after each row.
+ */
 typedef bool (*OrderedVisitor)(int64 ordinal, const Row *row, void *arg);
 extern void batches_visit(Snapshot snapshot, int64 after, int64 through, OrderedVisitor visit,
 						  void *arg);

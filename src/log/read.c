@@ -4,7 +4,6 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "funcapi.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "log/batches.h"
@@ -18,7 +17,6 @@
 typedef struct Reading
 {
 	ReturnSetInfo *result;
-	MemoryContext row_context;
 	Filter filter;
 	int64 cursor; /* -1 until known */
 	int wanted;
@@ -42,8 +40,6 @@ emit(int64 ordinal, const Row *row, void *arg)
 	if (!row)
 		refuse_expired();
 
-	MemoryContext caller = MemoryContextSwitchTo(reading->row_context);
-
 	reading->cursor = ordinal;
 	if (filter_takes(&reading->filter, row))
 	{
@@ -58,8 +54,6 @@ emit(int64 ordinal, const Row *row, void *arg)
 		tuplestore_putvalues(reading->result->setResult, reading->result->setDesc, values, nulls);
 		reading->wanted--;
 	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(reading->row_context);
 	return reading->wanted > 0;
 }
 
@@ -104,7 +98,6 @@ saga_outbox_read_log(PG_FUNCTION_ARGS)
 
 	Reading reading = {
 		.result = (ReturnSetInfo *) fcinfo->resultinfo,
-		.row_context = AllocSetContextCreate(CurrentMemoryContext, "row", ALLOCSET_SMALL_SIZES),
 		.filter = filter_make(PG_GETARG_ARRAYTYPE_P(1), NULL),
 		.cursor = PG_ARGISNULL(0) ? -1 : cursor_from_text(text_to_cstring(PG_GETARG_TEXT_PP(0))),
 		.wanted = PG_GETARG_INT32(2),

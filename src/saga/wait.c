@@ -27,10 +27,7 @@ is_final(const Run *run)
 
 	if (saga_has_ended(state) || saga_needs_person(state))
 		return TransactionIdIsCurrentTransactionId(writer) || fence_commit_is_safe(writer);
-	if (session_has_uncommitted_work())
-		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				errmsg("cannot wait for work that this transaction has not committed"),
-				errhint("Commit first, and call saga_wait() in a transaction of its own."));
+	session_check_may_wait("saga_wait");
 	return false;
 }
 

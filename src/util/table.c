@@ -34,9 +34,7 @@ table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *colu
 	target->ri_TrigDesc = NULL;
 	ExecOpenIndices(target, false);
 	if (old)
-	{
 		ExecSimpleRelationUpdate(target, state, NULL, &(TupleTableSlot){.tts_tid = *old}, row);
-	}
 	else
 		ExecSimpleRelationInsert(target, state, row);
 	ExecCloseIndices(target);

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "storage/ipc.h"
 #include "utils/snapmgr.h"
 
