@@ -28,7 +28,8 @@ typedef enum Outcome
 	OUTCOME_RECALLED,    /* it was not tried; or to a question, the receiver does not have it */
 } Outcome;
 
-#define MAX_ANSWER_SIZE ((size_t) 1024 * 1024)
+#define MAX_ANSWER_SIZE 1048576
+#define TOO_LARGE(what) what " is larger than " CppAsString2(MAX_ANSWER_SIZE) " bytes"
 
 typedef struct Report
 {

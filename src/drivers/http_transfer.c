@@ -13,7 +13,7 @@ measure_answer(char *bytes, size_t size, size_t count, void *arg)
 	transfer->received += size * count;
 	if (transfer->received <= MAX_ANSWER_SIZE)
 		return size * count;
-	transfer->refusal = "the answer is larger than 1048576 bytes";
+	transfer->refusal = TOO_LARGE("the answer");
 	return 0;
 }
 

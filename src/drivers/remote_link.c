@@ -131,7 +131,7 @@ keep_answer(Link *link, PGresult *result)
 	link->report.answer = PQgetisnull(result, 0, 0) ? NULL : PQgetvalue(result, 0, 0);
 	link->report.answer_size = PQgetlength(result, 0, 0);
 	if (link->report.answer_size > MAX_ANSWER_SIZE)
-		link->report = (Report){OUTCOME_FAILED, "the result is larger than 1048576 bytes"};
+		link->report = (Report){OUTCOME_FAILED, TOO_LARGE("the result")};
 }
 
 /* An error leaves the transaction open.  Connecting anew brings back what has been dropped. */
