@@ -73,6 +73,15 @@ is_harmless(const char *keyword, const char *value)
 	return strcmp(keyword, "sslrootcert") == 0 && strcmp(value, "system") == 0;
 }
 
+/* libpq would then let a silent server hold the thread for ever. */
+static bool
+lifts_time_limit(const char *keyword, const char *value)
+{
+	char *end;
+
+	return strcmp(keyword, "connect_timeout") == 0 && strtol(value, &end, 10) <= 0 && end != value;
+}
+
 static List *
 split(char *values)
 {
@@ -158,6 +167,8 @@ dial_plan(const char *conninfo, const char *password, const SinkFacts *sink)
 		const char *keyword = list_nth(pairs, i);
 		char *value = list_nth(pairs, i + 1);
 
+		if (lifts_time_limit(keyword, value))
+			continue;
 		has_password |= strcmp(keyword, "password") == 0;
 		if (strcmp(keyword, "host") == 0)
 			plan->hosts = split(value);
@@ -335,10 +346,9 @@ dial(const DialPlan *plan, const char *receipts, char error[REMOTE_ERROR_SIZE])
 bool
 dial_is_direct(PGconn *connection)
 {
-	PGresult *result = PQexec(connection, "SELECT pg_backend_pid()");
-	bool direct = PQntuples(result) == 1 &&
-				  strtol(PQgetvalue(result, 0, 0), NULL, 10) == PQbackendPID(connection);
+	char query[64];
 
-	PQclear(result);
-	return direct;
+	snprintf(query, sizeof(query), "SELECT WHERE pg_backend_pid() = %d", PQbackendPID(connection));
+	return PQsendQuery(connection, query) &&
+		   count_rows(connection, clock_now() + QUERY_PATIENCE) == 1;
 }

@@ -5,6 +5,7 @@ use warnings;
 use experimental 'signatures';
 
 use Outbox::Files;
+use Outbox::Relay;
 use Outbox::Remote;
 use Outbox::Test;
 
@@ -56,6 +57,12 @@ delivers('a quoted password keeps its spaces');
 my $closed = PostgreSQL::Test::Cluster::get_free_port();
 $node->sql(creating(conninfo => $remote->conninfo("host=127.0.0.1,127.0.0.1 port=$closed,$port")));
 delivers('hosts are tried in turn');
+
+my $silent = Outbox::Relay->new(target => $port);
+$silent->command(stall => 0);
+my $hosts = 'host=127.0.0.1,127.0.0.1 port=' . $silent->port . ",$port";
+$node->sql(creating(conninfo => $remote->conninfo("$hosts connect_timeout=0"), timeout => '4s'));
+delivers('a silent one is given up, even with connect_timeout=0');
 
 my $verified = "sslmode=verify-full sslrootcert=$certificate";
 $node->sql(creating(conninfo => $remote->conninfo("host=localhost $verified")));
