@@ -68,7 +68,7 @@ sub logs_in ($node, $arguments, $option, %values)
 			url => "127.0.0.1:$port",
 			username => undef,
 			password => undef,
-			$option => $values{$name});
+			$option => $values{$name} =~ s/PORT/$port/r);
 		$node->enqueue($name, '1');
 		fails_with($name, $errors{$name}, "the $name $option");
 	}
@@ -79,6 +79,14 @@ sub token ($node)
 {
 	my $token = 'Sesame "\\';
 	return logs_in($node, ['--auth', $token], 'token', right => $token, wrong => 'Barley');
+}
+
+sub token_in_url ($node)
+{
+	return logs_in(
+		$node, [qw(--auth Se@same)], 'url',
+		right => 'nats://Se%40same@127.0.0.1:PORT',
+		wrong => 'nats://Barley@127.0.0.1:PORT');
 }
 
 sub credentials_file ($node)
@@ -94,4 +102,5 @@ conforms(
 	'hidden orders' => \&hidden_orders,
 	refusals => \&refusals,
 	'a token' => \&token,
+	'a token in the URL' => \&token_in_url,
 	'a credentials file' => \&credentials_file);

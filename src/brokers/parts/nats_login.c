@@ -142,6 +142,20 @@ put_credentials(Wire *wire, const char *path, const char *nonce)
 		saga_outbox_break(wire->line, "credentials_file does not have a JWT and a seed");
 }
 
+/* In nats://TOKEN@host, what has the place of a user is a token. */
+static void
+put_login(Wire *wire, const OutboxEndpoint *endpoint, const char *token)
+{
+	if (endpoint->password)
+	{
+		put_member(wire, "user", endpoint->username);
+		put_member(wire, "pass", endpoint->password);
+	}
+	else if (!token)
+		token = endpoint->username;
+	put_member(wire, "auth_token", token);
+}
+
 /* Whatever else has come in the clear is dropped. */
 static bool
 read_info(Wire *wire, char info[MAX_INFO_SIZE])
@@ -186,9 +200,7 @@ nats_log_in(Wire *wire, const OutboxEndpoint *endpoint, const NatsConfig *config
 	*max_payload = strtoul(nats_json_value(info, "max_payload"), NULL, 10);
 	wire_put_text(wire, "CONNECT {\"name\":\"saga_outbox\",\"verbose\":false,\"headers\":true,"
 						"\"no_responders\":true");
-	put_member(wire, "user", endpoint->username);
-	put_member(wire, "pass", endpoint->password);
-	put_member(wire, "auth_token", config->token);
+	put_login(wire, endpoint, config->token);
 	if (config->credentials_file)
 		put_credentials(wire, config->credentials_file, nats_json_string(info, "nonce"));
 	wire_put_text(wire, "}\r\n");
