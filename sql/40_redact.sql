@@ -75,11 +75,25 @@ BEGIN
 	FROM unnest(ids) id;
 END $$;
 
+-- Of a half message that retention has removed, only its check-backs know the id, key and topic.
+CREATE FUNCTION saga_outbox.removed_halves(wanted jsonb) RETURNS SETOF uuid
+LANGUAGE sql AS $$
+	WITH checks AS MATERIALIZED (
+		SELECT substring(headers ->> 'idempotency-key' FROM '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}')::uuid AS id, body
+		FROM (SELECT headers, is_json, body FROM saga_outbox.log UNION ALL SELECT headers, is_json, body FROM saga_outbox.parked) m
+		WHERE is_json AND headers ->> 'idempotency-key' LIKE coalesce(wanted ->> 'id', '%') || '-1-action'
+			AND position('"check_back"' IN body) > 0)
+	SELECT id FROM checks c
+	WHERE id IS NOT NULL AND NOT EXISTS (SELECT FROM saga_outbox.saga_runs r WHERE r.id = c.id)
+		AND convert_from(body, 'UTF8')::jsonb @> jsonb_build_object('step', 'check_back', 'input', jsonb_strip_nulls(wanted))
+$$;
+
 CREATE FUNCTION @extschema@.outbox_redact(id uuid DEFAULT NULL, key text DEFAULT NULL, topic text DEFAULT NULL)
 RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
+	wanted CONSTANT jsonb := jsonb_build_object('id', id, 'key', key, 'topic', topic);
 	halves uuid[];
 	erased uuid[];
 BEGIN
@@ -96,12 +110,17 @@ BEGIN
 	PERFORM @extschema@.outbox_rollback(h.id) FROM saga_outbox.half_messages h WHERE h.id = ANY (halves);
 	PERFORM @extschema@.outbox_commit(r.id) FROM saga_outbox.saga_runs r WHERE r.id = ANY (halves) AND r.state = 'confirming';
 
+	-- An id that is known to be an ordinary message's needs no scan.
+	IF NOT EXISTS (SELECT FROM saga_outbox.log l WHERE l.slot = id UNION ALL SELECT FROM saga_outbox.scheduled s WHERE s.slot = id) THEN
+		halves := halves || ARRAY(SELECT saga_outbox.removed_halves(wanted));
+	END IF;
+
 	erased := saga_outbox.erase_messages(
 		concat_ws(' AND ', 'NOT starts_with(topic, ''saga_outbox.call.'')',
 			CASE WHEN id IS NOT NULL THEN $c$ %1$s = ($1 ->> 'id')::uuid $c$ END,
 			CASE WHEN key IS NOT NULL THEN $c$ key = $1 ->> 'key' $c$ END,
 			CASE WHEN topic IS NOT NULL THEN $c$ topic = $1 ->> 'topic' $c$ END),
-		jsonb_build_object('id', id, 'key', key, 'topic', topic));
+		wanted);
 	IF halves <> '{}' THEN
 		PERFORM saga_outbox.erase_sagas(halves);
 	END IF;

@@ -144,9 +144,13 @@ is($node->saga($half, 'state') . holders('zeta'), 'compensated', 'ends at once, 
 # Each sink's last error, and a check-back that has died, outlast what they quote.
 $node->sink($_, 'sql', function => 'quote_it', max_attempts => 1) for qw(old ask);
 $node->enqueue('old', ['omega'], key => 'old');
-$half = $node->call('outbox_prepare', 'person', ['theta'], { publish => 'ask', await_reply => JSON::PP::true }, '0');
-$node->sink_shows($_, 'dead', 1, "$_ has a dead letter") for qw(old ask);
-$node->call('outbox_rollback', $half);
+my %halves = map {
+	$_ => $node->call('outbox_prepare', 'person', [$_], { publish => 'ask', await_reply => JSON::PP::true },
+		'0', ucfirst)
+} qw(theta kappa sigma);
+$node->sink_shows('old', 'dead', 1, 'a message is dead');
+$node->sink_shows('ask', 'dead', 3, 'and so are three check-backs');
+$node->call('outbox_rollback', $_) for values %halves;
 $node->sql("SELECT outbox_discard('old', everything => true)");
 $node->sql("SELECT outbox_drop_sink('$_', force => true)") for qw(live queue);
 $node->reconfigure('saga_outbox.retention', '1s');
@@ -156,9 +160,19 @@ $node->enqueue('old', 1, expires_at => '-infinity');
 $node->drain('old');
 is(holders('omega'), '', 'but the error goes, and is not saved again');
 
-eventually(sub { holders('theta') }, 'parked', 'retention leaves only the check-back of a half message');
-$node->call('saga_redact', $half);
-is(holders('theta'), '', 'which saga_redact reaches');
+eventually(sub { join ' ', map { holders($_) } keys %halves }, 'parked parked parked',
+	'retention leaves only the check-backs');
+is($node->sql("SELECT outbox_redact('$halves{kappa}', topic => 'other')"), 0, 'which know their topic');
+for my $case (
+	[theta => "saga_redact('$halves{theta}')"],
+	[kappa => "outbox_redact('$halves{kappa}')"],
+	[sigma => "outbox_redact(key => 'Sigma', topic => 'person')"])
+{
+	my ($word, $call) = @$case;
+	my $before = holders($word);
+	$node->sql("SELECT $call");
+	is("$before, " . holders($word), 'parked, ', "$call reaches its own");
+}
 
 $node->finish;
 done_testing();
