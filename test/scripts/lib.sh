@@ -45,13 +45,18 @@ wait_until() {
 }
 
 # enter_sandbox "$@": gets the missing packages and starts the calling script again in a sandbox.
-# Returns only in that second run, where $SANDBOX is the scratch directory. $PG chooses the server.
+# Returns only in that second run, where $SANDBOX is the scratch directory. $PG chooses the server,
+# and $UPGRADE_FROM an older one to have beside it.
 enter_sandbox() {
 	[[ -z ${SANDBOX:-} ]] || return 0
 	"$SCRIPT_DIR/packages.sh"
 	if [[ -n ${PG:-} ]]; then
 		PG_CONFIG=$("$SCRIPT_DIR/server.sh" "$PG")
 		export PG_CONFIG
+	fi
+	if [[ -n ${UPGRADE_FROM:-} ]]; then
+		OLD_PG_CONFIG=$("$SCRIPT_DIR/server.sh" "$UPGRADE_FROM")
+		export OLD_PG_CONFIG
 	fi
 	exec "$SCRIPT_DIR/sandbox.sh" "$CALLER" "$@"
 }

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Runs a command against a private PostgreSQL installation that has this extension installed.
 #
-# Usage: [PG_CONFIG=...] [CC=...] [COPT=...] sandbox.sh COMMAND...
+# Usage: [PG_CONFIG=...] [OLD_PG_CONFIG=...] [CC=...] [COPT=...] sandbox.sh COMMAND...
 #
 # The working tree and the installation that PG_CONFIG names are copied to a scratch directory,
 # $SANDBOX, and the command runs in the copy of the tree with the copied programs first on PATH.
 # So nothing is installed system-wide, the checkout stays clean and runs do not disturb each other.
 # Afterwards everything is stopped and removed, except the logs of a failed run.
+# OLD_PG_CONFIG names a second installation to copy and install into, which is not put on PATH.
 
 # shellcheck source=test/scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -84,12 +85,28 @@ drop_privileges() {
 # over the originals, in a mount namespace that only the sandbox's processes see.
 mount_over_original() {
 	local option
-	in_namespace=(unshare --mount)
+	in_namespace+=(unshare --mount)
 	((EUID == 0)) || in_namespace+=(--map-current-user --keep-caps)
 	for option in --pkglibdir --sharedir --includedir-server; do
 		# shellcheck disable=SC2016 # expanded by the inner shell
-		in_namespace+=(sh -c 'mount --bind "$SANDBOX/pg$0" "$0" && exec "$@"' "$("$PG_CONFIG" $option)")
+		in_namespace+=(sh -c 'mount --bind "$SANDBOX/pg$0" "$0" && exec "$@"' "$("$pg_config" $option)")
 	done
+}
+
+# add_installation PG_CONFIG: sets $copy to the copy's.
+add_installation() {
+	local pg_config=$1
+	say "Building against a private copy of $("$pg_config" --version)" >&2
+	copy_installation
+	choose_compiler
+	supply_xlocale
+	copy=$SANDBOX/pg$("$pg_config" --bindir)/pg_config
+	[[ $("$copy" --sharedir) == "$SANDBOX"/* ]] || mount_over_original
+}
+
+install_extension() {
+	local goal
+	for goal in clean all install; do run make --silent -j2 PG_CONFIG="$1" $goal >&2; done
 }
 
 # In a process group of its own, so that one signal reaches all that it starts.
@@ -142,16 +159,15 @@ export SANDBOX
 trap clean_up EXIT
 trap 'exit 130' INT TERM HUP
 
-say "Building against a private copy of $("$pg_config" --version)" >&2
-copy_installation
+if [[ -n ${OLD_PG_CONFIG:-} ]]; then
+	add_installation "$OLD_PG_CONFIG"
+	OLD_PG_CONFIG=$copy
+fi
+add_installation "$pg_config"
 copy_tree
-choose_compiler
-supply_xlocale
 set_environment
-[[ $("$PG_CONFIG" --sharedir) == "$SANDBOX"/* ]] || mount_over_original
 ((EUID != 0)) || drop_privileges
 cd "$SANDBOX/tree"
-run make --silent clean >&2
-run make --silent -j2 >&2
-run make --silent install >&2
+[[ -z ${OLD_PG_CONFIG:-} ]] || install_extension "$OLD_PG_CONFIG"
+install_extension "$PG_CONFIG"
 run "$@"

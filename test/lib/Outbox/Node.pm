@@ -24,12 +24,14 @@ sub literals ($self, @values)
 	return join ', ', map { _literal($_) } @values;
 }
 
-# Starts a new server. Options: name, conf (lines), preload and extension (both on by default), and
-# streaming.
+# Starts a new server. Options: name, conf (lines), preload and extension (both on by default),
+# streaming, initdb (further arguments) and install_path.
 sub launch ($class, %options)
 {
-	my $self = $class->new($options{name} // 'main');
-	$self->init(allows_streaming => $options{streaming}, extra => [qw(--encoding=UTF8 --locale=C)]);
+	my $self = $class->new($options{name} // 'main', install_path => $options{install_path});
+	$self->init(
+		allows_streaming => $options{streaming},
+		extra => [qw(--encoding=UTF8 --locale=C), @{ $options{initdb} // [] }]);
 	$self->append_conf(
 		'postgresql.conf',
 		join "\n",
