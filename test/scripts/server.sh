@@ -9,6 +9,11 @@
 # shellcheck source=test/scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
+CHECKED_OPTIONS=(--enable-cassert --enable-tap-tests --with-ssl=openssl --with-libxml
+	--without-readline --without-zlib --without-icu
+	CPPFLAGS=-DUSE_VALGRIND CFLAGS='-Og -g1 -fno-omit-frame-pointer')
+CHECKED_PARTS=(. contrib/dblink contrib/pgstattuple)
+
 major_of() { "$1" --version | grep -oE '[0-9]+' | sed -n 1p; }
 
 # is_server PG_CONFIG MAJOR
@@ -51,7 +56,7 @@ expose_allocations() {
 
 build_checked() (
 	[[ -z ${PG_SOURCE:-} ]] || PG_SOURCE=$(realpath "$PG_SOURCE")
-	"$SCRIPT_DIR/packages.sh" bison flex bzip2 valgrind
+	"$SCRIPT_DIR/packages.sh" bison flex bzip2 valgrind xml2-config:libxml2-dev
 	say "Building PostgreSQL with assertions into $prefix. This takes some minutes, once."
 	unset MAKEFLAGS MAKELEVEL COPT
 	rm -rf "$prefix.build"
@@ -61,12 +66,11 @@ build_checked() (
 	tar -C source --strip-components=1 -xf "$PG_SOURCE"
 	cd source
 	expose_allocations
-	quietly "$prefix.log" ./configure --prefix="$prefix" --enable-cassert --enable-tap-tests \
-		--without-readline --without-zlib --without-icu \
-		CPPFLAGS=-DUSE_VALGRIND CFLAGS='-Og -g1 -fno-omit-frame-pointer'
+	quietly "$prefix.log" ./configure --prefix="$prefix" "${CHECKED_OPTIONS[@]}"
 	quietly "$prefix.log" make --silent --jobs="$(nproc)"
-	quietly "$prefix.log" make --silent install
-	quietly "$prefix.log" make --silent --directory=contrib/pgstattuple install
+	for part in "${CHECKED_PARTS[@]}"; do
+		quietly "$prefix.log" make --silent --directory="$part" install
+	done
 	cp src/tools/valgrind.supp "$("$prefix/bin/pg_config" --sharedir)"
 	rm -rf "$prefix.build"
 )
@@ -86,9 +90,13 @@ cache=$(cache_directory)
 prefix=$cache/postgresql-$wanted
 exec {lock}>"$prefix.lock"
 flock "$lock"
-if [[ ! -e $prefix/complete ]]; then
+
+# One that was built in another way is built again.
+recipe=
+[[ $wanted != checked ]] || recipe="${CHECKED_OPTIONS[*]} ${CHECKED_PARTS[*]}"
+if [[ ! -e $prefix/complete || $(<"$prefix/complete") != "$recipe" ]]; then
 	rm -rf "$prefix" "$prefix.log"
 	if [[ $wanted == checked ]]; then build_checked; else fetch_from_conda; fi >&2
-	touch "$prefix/complete"
+	echo "$recipe" >"$prefix/complete"
 fi
 echo "$prefix/bin/pg_config"
