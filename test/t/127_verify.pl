@@ -24,6 +24,8 @@ sub traffic ($sink, $id)
 	  $receiver->count("received/$id", 'requests');
 }
 
+# What is enqueued before the dispatcher has started is in doubt.
+$node->sql('SELECT saga_outbox.sync()');
 verified_sink('v');
 is(traffic('v', $node->enqueue('v', 0)), '1 0', 'nothing is asked without a doubt');
 
