@@ -55,7 +55,8 @@ prepare_valgrind() {
 	export TESTS=${TESTS:-${VALGRIND_TESTS//$'\n'/}}
 	export TEST_TIMEOUT=${TEST_TIMEOUT:-600} PGCTLTIMEOUT=600
 	wrap_server valgrind --quiet --leak-check=no --num-callers=30 --error-markers=VALGRIND-ERROR,END \
-		--suppressions="$(pg_config --sharedir)/valgrind.supp" --log-file="$reports/valgrind.%p.log"
+		--suppressions="$(pg_config --sharedir)/valgrind.supp" --suppressions="$SCRIPT_DIR/valgrind.supp" \
+		--log-file="$reports/valgrind.%p.log"
 }
 
 show_reports() {
