@@ -39,20 +39,25 @@ END $$;
 CREATE FUNCTION saga_outbox.wake_at_commit() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_wake_at_commit';
 
--- Starts the dispatcher if need be, and waits briefly until it has caught up and saved its progress.
-CREATE FUNCTION saga_outbox.sync(OUT answered boolean, OUT pid integer, OUT crowded boolean)
+-- Starts the dispatchers if need be, and waits briefly until they have caught up and saved their progress.
+CREATE FUNCTION saga_outbox.sync(OUT answered boolean, OUT pid integer, OUT crowded boolean, OUT dispatchers integer)
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_sync';
 
--- Tells the dispatcher to read a sink again, or with no sink, to look for holds or forget messages.
+-- Tells a dispatcher to read a sink again, or with no sink, to look for holds or forget messages.
 CREATE TABLE saga_outbox.requests (
 	sink_id integer,
-	retry_now boolean NOT NULL,
-	erased uuid[]
+	retry_now boolean NOT NULL DEFAULT false,
+	erased uuid[],
+	dispatcher integer NOT NULL DEFAULT 0
 );
 
-CREATE FUNCTION saga_outbox.request(sink_id integer, retry_now boolean DEFAULT false) RETURNS void
-LANGUAGE sql
-BEGIN ATOMIC
-	INSERT INTO saga_outbox.requests VALUES (request.sink_id, request.retry_now);
-	SELECT saga_outbox.wake_at_commit();
-END;
+-- To the leader, and to the others that have a share of the sink.
+CREATE FUNCTION saga_outbox.request(sink integer, retry_now boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+	INSERT INTO saga_outbox.requests (sink_id, retry_now, dispatcher)
+	SELECT sink, request.retry_now, 0
+	UNION ALL
+	SELECT sink, request.retry_now, dispatcher FROM saga_outbox.progress WHERE sink_id = sink AND dispatcher > 0;
+	PERFORM saga_outbox.wake_at_commit();
+END $$;

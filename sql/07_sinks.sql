@@ -15,6 +15,7 @@ CREATE TABLE saga_outbox.sink_definitions (
 	owner saga_outbox.owner, -- of its function
 	privileged boolean NOT NULL, -- a superuser has set where it connects
 	shown_options jsonb NOT NULL, -- those that are not secret
+	most_shares integer NOT NULL, -- how many dispatchers can deliver to it at once; 0 if only the leader can
 	match_headers jsonb GENERATED ALWAYS AS (nullif(options -> 'match_headers', 'null')) STORED
 );
 CREATE UNIQUE INDEX sink_definitions_name ON saga_outbox.sink_definitions (lower(name));
@@ -28,38 +29,9 @@ CREATE TABLE saga_outbox.subscriptions (
 );
 CREATE INDEX subscriptions_sink ON saga_outbox.subscriptions (sink_id);
 
--- Written by the dispatcher: see src/delivery/progress.h.
-CREATE TABLE saga_outbox.progress (
-	sink_id integer PRIMARY KEY,
-	ordinal bigint NOT NULL,
-	unsettled int8multirange NOT NULL DEFAULT '{}',
-	delivered bigint NOT NULL DEFAULT 0,
-	state text NOT NULL DEFAULT 'active',
-	retry_at timestamptz,
-	last_error text,
-	last_error_at timestamptz,
-	down_alerted boolean NOT NULL DEFAULT false,
-	backlog_alerted boolean NOT NULL DEFAULT false
-) WITH (fillfactor = 50);
-
--- It can have thousands of ranges, and is saved ten times a second.
-SELECT saga_outbox.compress_quickly('saga_outbox.progress', 'unsettled');
-
--- Messages that a SQL sink has run, or a consumer has acknowledged, until progress has passed them.
-CREATE TABLE saga_outbox.receipts (
-	id uuid,
-	sink_id integer,
-	others uuid[], -- acknowledged with it
-	PRIMARY KEY (id, sink_id)
-);
-
--- The positions that each sink has yet to settle or park.
-CREATE VIEW saga_outbox.unread AS
-SELECT sink_id, unsettled + saga_outbox.positions_after(ordinal) AS positions FROM saga_outbox.progress;
-
 CREATE FUNCTION saga_outbox.merge_options(
 	INOUT kind text, INOUT options jsonb, INOUT privileged boolean, changes jsonb, caller oid, search_path oid[],
-	OUT shown_options jsonb, OUT skips_dead_letters boolean, OUT new_owner regrole)
+	OUT shown_options jsonb, OUT skips_dead_letters boolean, OUT most_shares integer, OUT new_owner regrole)
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_merge_options';
 
 CREATE FUNCTION saga_outbox.lock_sink(id integer) RETURNS void
@@ -148,9 +120,9 @@ BEGIN
 	-- It takes turns with erasure.
 	PERFORM FROM saga_outbox.installation FOR KEY SHARE;
 	INSERT INTO saga_outbox.sink_definitions
-		(id, name, kind, options, topics, skips_dead_letters, installation, owner, privileged, shown_options)
+		(id, name, kind, options, topics, skips_dead_letters, installation, owner, privileged, shown_options, most_shares)
 	SELECT nextval('saga_outbox.sink_ids'), btrim(name), merged.kind, merged.options,
-		topics, merged.skips_dead_letters, i.id, merged.new_owner, merged.privileged, merged.shown_options
+		topics, merged.skips_dead_letters, i.id, merged.new_owner, merged.privileged, merged.shown_options, merged.most_shares
 	FROM saga_outbox.installation i
 	ON CONFLICT DO NOTHING
 	RETURNING * INTO sink;
@@ -172,7 +144,7 @@ BEGIN
 		RAISE 'unknown start "%"', start USING
 			ERRCODE = 'invalid_parameter_value', HINT = 'Use one of "now", "earliest".';
 	END CASE;
-	INSERT INTO saga_outbox.progress VALUES (sink.id, ordinal);
+	INSERT INTO saga_outbox.progress (sink_id, ordinal) VALUES (sink.id, ordinal);
 	PERFORM saga_outbox.subscribe(sink, positions), saga_outbox.request(sink.id);
 END $$;
 
@@ -195,7 +167,7 @@ BEGIN
 	UPDATE saga_outbox.sink_definitions s
 	SET options = merged.options, skips_dead_letters = merged.skips_dead_letters,
 		owner = coalesce(merged.new_owner, s.owner), privileged = merged.privileged,
-		shown_options = merged.shown_options, topics = coalesce(topics, s.topics)
+		shown_options = merged.shown_options, most_shares = merged.most_shares, topics = coalesce(topics, s.topics)
 	WHERE s.id = before.id
 	RETURNING s.* INTO after;
 

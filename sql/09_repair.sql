@@ -81,7 +81,7 @@ BEGIN
 	unsequenced := saga_outbox.positions_after((SELECT coalesce(max(last_ordinal), 0) FROM saga_outbox.batches));
 
 	WITH wanted AS MATERIALIZED (
-		SELECT u.positions * s.covers AS positions, s.topics, s.match_headers
+		SELECT u.positions * s.covers AS positions, u.lanes, s.topics, s.match_headers
 		FROM saga_outbox.unread u JOIN saga_outbox.subscriptions s USING (sink_id) WHERE sink_id = target.id),
 	added AS (
 		INSERT INTO saga_outbox.parked AS p
@@ -95,7 +95,7 @@ BEGIN
 			AND saga_outbox.matches(m.topic, m.headers, target.topics, target.match_headers)
 			AND (patterns IS NULL OR saga_outbox.matches(m.topic, NULL, patterns, NULL))
 			AND NOT EXISTS (
-				SELECT FROM wanted w WHERE w.positions @> saga_outbox.slot_position(m.slot)
+				SELECT FROM wanted w WHERE w.positions @> saga_outbox.slot_position(m.slot) AND saga_outbox.in_lanes(m.slot, m.key, w.lanes)
 					AND saga_outbox.matches(m.topic, m.headers, w.topics, w.match_headers))
 		ON CONFLICT (id, sink_id) DO UPDATE
 		SET status = excluded.status, next_attempt_at = excluded.next_attempt_at, ended_at = NULL,

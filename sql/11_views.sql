@@ -25,12 +25,11 @@ END;
 
 CREATE VIEW saga_outbox.deliveries AS
 WITH routes AS MATERIALIZED (
-	SELECT s.id AS sink_id, s.name, r.covers, r.topics, r.match_headers, u.positions AS unread, g.retry_at,
-		CASE WHEN g.state <> 'active' OR s.paused THEN saga_outbox.visible_error(g.last_error) END AS sink_error
+	SELECT s.id AS sink_id, s.name, r.covers, r.topics, r.match_headers, u.lanes, u.positions AS unread, u.retry_at,
+		CASE WHEN u.state <> 'active' OR s.paused THEN saga_outbox.visible_error(u.last_error) END AS sink_error
 	FROM saga_outbox.sink_definitions s
 		JOIN saga_outbox.subscriptions r ON r.sink_id = s.id
-		JOIN saga_outbox.unread u ON u.sink_id = s.id
-		JOIN saga_outbox.progress g ON g.sink_id = s.id)
+		JOIN saga_outbox.unread u ON u.sink_id = s.id)
 
 SELECT m.id, r.name AS sink,
 	CASE WHEN NOT waiting THEN 'delivered' WHEN m.expires_at <= now() THEN 'expired' ELSE 'pending' END AS status,
@@ -40,7 +39,7 @@ SELECT m.id, r.name AS sink,
 	CASE WHEN waiting THEN r.sink_error END AS last_error,
 	m.topic, m.key, m.enqueued_at
 FROM saga_outbox.log_by_id m
-	JOIN routes r ON r.covers @> saga_outbox.slot_position(m.slot)
+	JOIN routes r ON r.covers @> saga_outbox.slot_position(m.slot) AND saga_outbox.in_lanes(m.slot, m.key, r.lanes)
 		AND saga_outbox.matches(m.topic, m.headers, r.topics, r.match_headers),
 	LATERAL (SELECT r.unread @> saga_outbox.slot_position(m.slot)) w (waiting)
 WHERE NOT EXISTS (SELECT FROM saga_outbox.parked p WHERE p.id = m.id AND p.sink_id = r.sink_id)
@@ -86,8 +85,7 @@ SELECT s.name, s.kind,
 	CASE
 		WHEN (SELECT saga_outbox.hold_reason()) IS NOT NULL THEN 'held'
 		WHEN s.paused THEN 'paused'
-		WHEN g.state = 'throttled' AND g.retry_at < clock_timestamp() THEN 'active'
-		ELSE g.state
+		ELSE coalesce(g.trouble, CASE WHEN g.throttled_until >= clock_timestamp() THEN 'throttled' ELSE 'active' END)
 	END AS state,
 	(u.backlog).messages + p.messages AS pending, least((u.backlog).oldest, p.oldest) AS oldest_pending_at,
 	g.delivered + s.reconciled AS delivered,
@@ -100,8 +98,12 @@ SELECT s.name, s.kind,
 	substring(coalesce(s.options ->> 'url', s.options ->> 'brokers')
 		FROM '^(?:\[")?\s*(?:\w+://)?(?:[^/?#]*@)?([][\w.:-]+)(?:$|[\s/?#,"])') AS host,
 	s.shown_options AS options
-FROM saga_outbox.sink_definitions s
-	JOIN saga_outbox.progress g ON g.sink_id = s.id,
+FROM saga_outbox.sink_definitions s,
+	LATERAL (
+		SELECT sum(delivered)::bigint AS delivered, max(state) FILTER (WHERE state NOT IN ('active', 'throttled')) AS trouble,
+			max(retry_at) FILTER (WHERE state = 'throttled') AS throttled_until, max(retry_at) AS retry_at,
+			(array_agg(last_error ORDER BY last_error_at DESC NULLS LAST))[1] AS last_error, max(last_error_at) AS last_error_at
+		FROM saga_outbox.progress WHERE sink_id = s.id) g,
 	LATERAL (SELECT saga_outbox.unread_backlog(s.id) OFFSET 0) u (backlog),
 	LATERAL (
 		SELECT count(*), min(coalesce(deliver_at, enqueued_at)) FROM saga_outbox.parked

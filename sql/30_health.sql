@@ -15,6 +15,7 @@ CREATE FUNCTION saga_outbox.worker_findings() RETURNS SETOF saga_outbox.finding
 LANGUAGE plpgsql AS $$
 DECLARE
 	dispatcher record := saga_outbox.sync();
+	wanted integer := current_setting('saga_outbox.dispatchers');
 BEGIN
 	IF pg_is_in_recovery() THEN
 		RETURN NEXT saga_outbox.verdict('dispatcher', NULL, 'this server is a standby',
@@ -30,8 +31,10 @@ BEGIN
 	END IF;
 
 	RETURN NEXT saga_outbox.verdict('worker_slots', 'enough',
-		CASE WHEN dispatcher.crowded THEN 'no background worker slot is free' END,
-		'Raise max_worker_processes and restart the server. It needs one slot, one per database, and more for sagas and SQL sinks.');
+		CASE WHEN dispatcher.crowded THEN 'no background worker slot is free'
+			WHEN dispatcher.dispatchers < wanted AND saga_outbox.hold_reason() IS NULL
+				THEN format('only %s of %s dispatchers are running', dispatcher.dispatchers, wanted) END,
+		'Raise max_worker_processes and restart the server. It needs one slot, one per dispatcher of each database, and more for sagas and SQL sinks.');
 	RETURN NEXT saga_outbox.verdict('preload', 'delivery starts with the server',
 		CASE WHEN current_setting('shared_preload_libraries') !~ '\msaga_outbox\M'
 			THEN 'after a restart, delivery waits for the first use of the extension' END,
@@ -98,9 +101,11 @@ BEGIN
 		'See the column error in saga_outbox.sagas.');
 	RETURN NEXT saga_outbox.verdict('prepared_transactions', 'no database has run out', (
 		SELECT 'max_prepared_transactions is too low behind sink ' || string_agg(format('"%s"', s.name), ', ' ORDER BY s.name)
-		FROM saga_outbox.sink_definitions s JOIN saga_outbox.progress g ON g.sink_id = s.id
-		WHERE s.kind = 'postgres' AND g.last_error LIKE '%raise max\_prepared\_transactions there%'
-			AND g.last_error_at > now() - interval '1 hour'),
+		FROM saga_outbox.sink_definitions s
+		WHERE s.kind = 'postgres' AND EXISTS (
+			SELECT FROM saga_outbox.progress g
+			WHERE g.sink_id = s.id AND g.last_error LIKE '%raise max\_prepared\_transactions there%'
+				AND g.last_error_at > now() - interval '1 hour')),
 		'Raise max_prepared_transactions on that server and restart it. This clears an hour after the last failure.');
 	RETURN NEXT saga_outbox.verdict('global_locks', 'none is old', (
 		SELECT format('%s global transaction(s) have held row locks since %s', count(DISTINCT gid), min(recorded_at))

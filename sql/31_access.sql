@@ -27,7 +27,7 @@ BEGIN
 			undo_join, undo_commit, undo_rollback}'),
 		('monitor', '{outbox_wait, saga_wait, sinks, deliveries, half_messages, health,
 			metrics, report, saga_diagram, saga_trace,
-			unread_backlog, error_code, visible_error, findings, hold_reason, matches, positions_after, slot_position}'),
+			unread_backlog, error_code, visible_error, findings, hold_reason, in_lanes, matches, positions_after, slot_position}'),
 		('admin', '{dead_letters, outbox_create_sink, outbox_alter_sink, outbox_drop_sink, outbox_pause,
 			outbox_resume, outbox_retry_now, outbox_hold, outbox_activate, outbox_redrive, outbox_discard,
 			outbox_mark_delivered, outbox_replay, saga_define, saga_retry, saga_resolve, undo_forget, undo_log,

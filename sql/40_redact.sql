@@ -54,7 +54,7 @@ BEGIN
 	WHERE last_error <> saga_outbox.error_code(last_error);
 	IF FOUND OR ids <> '{}' THEN
 		UPDATE saga_outbox.refusals SET error = 'erased' WHERE id = ANY (ids);
-		INSERT INTO saga_outbox.requests VALUES (NULL, false, ids);
+		INSERT INTO saga_outbox.requests (erased, dispatcher) SELECT ids, dispatcher FROM saga_outbox.progress GROUP BY dispatcher;
 		PERFORM saga_outbox.wake_at_commit();
 	END IF;
 	RETURN ids;

@@ -49,7 +49,7 @@ static const char *const versions[] = {"5", "3.1.1", NULL};
 
 static const Option options[] = {
 	{"version", OPTION_CHOICE, offsetof(Config, version), "5", .choices = versions},
-	{"client_id", OPTION_TEXT, offsetof(Config, client_id)},
+	{"client_id", OPTION_TEXT, offsetof(Config, client_id), .one_connection = true},
 	{"require_subscriber", OPTION_BOOLEAN, offsetof(Config, require_subscriber), "true"},
 	{NULL},
 };

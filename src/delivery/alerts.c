@@ -6,6 +6,8 @@
 #include "delivery/alerts.h"
 #include "log/enqueue.h"
 #include "log/fence.h"
+#include "shared/registry.h"
+#include "util/locks.h"
 #include "util/settings.h"
 #include "util/text.h"
 
@@ -96,24 +98,18 @@ alert_sink_paused(Sink *sink)
 static void
 check_age(Sink *sink, TimestampTz waiting_since)
 {
-	if (sink->alerts.old_backlog ||
-		waiting_since > GetCurrentTimestamp() - setting_backlog_alert_after)
-		return;
-	sink->alerts.old_backlog = true;
-	raise_alert(sink, "old_backlog",
-				"a message has waited longer than saga_outbox.backlog_alert_after", "");
+	if (sink->alerts.old_backlog == ALARM_QUIET &&
+		waiting_since <= GetCurrentTimestamp() - setting_backlog_alert_after)
+		sink->alerts.old_backlog = ALARM_DUE;
 }
 
 /* A parked message is seen only when it is tried, so its age is checked here. */
 void
 alerts_after_failure(Sink *sink, const Message *message, Instant now)
 {
-	if (breaker_is_down(&sink->breaker) && !sink->alerts.down &&
+	if (breaker_is_down(&sink->breaker) && sink->alerts.down == ALARM_QUIET &&
 		now >= sink->breaker.opened_at + DOWN_BEFORE_ALERT)
-	{
-		sink->alerts.down = true;
-		raise_alert(sink, "sink_down", "the receiver is down; messages are kept", "");
-	}
+		sink->alerts.down = ALARM_DUE;
 	check_age(sink, slot_time(&message->slot));
 }
 
@@ -126,13 +122,29 @@ check_blocked_age(Sink *sink)
 		" WHERE sink_id = $1 AND holds AND status = 'blocked'",
 		{INT4OID}};
 
-	if (sink->alerts.old_backlog ||
+	if (sink->alerts.old_backlog != ALARM_QUIET ||
 		sink->parking.oldest_blocked > GetCurrentTimestamp() - setting_backlog_alert_after)
 		return;
 	query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id))));
 	sink->parking.oldest_blocked =
 		query_value(0, 0).isnull ? NEVER : DatumGetTimestampTz(query_datum(0, 0));
 	check_age(sink, sink->parking.oldest_blocked);
+}
+
+/* For a sink with nothing to send. */
+static void
+calm_down(Sink *sink)
+{
+	/* With nothing to probe with, a share would say "down" long after the others know better. */
+	bool forgets_outage =
+		sink->share.among > 1 && breaker_is_down(&sink->breaker) && window_is_empty(&sink->window);
+
+	sink->progress.changed |= forgets_outage || sink->alerts.old_backlog != ALARM_QUIET;
+	sink->alerts.old_backlog = ALARM_QUIET;
+	if (!forgets_outage)
+		return;
+	sink->breaker = (Breaker){.max_pause = sink->breaker.max_pause};
+	sink->alerts.down = ALARM_QUIET;
 }
 
 /* Runs in a round, after the sink's verdicts have been recorded. */
@@ -157,18 +169,53 @@ alerts_review(Sink *sink, Instant now)
 				&dlist_head_element(Delivery, member, &sink->window.from_log)->message->slot));
 	else if (sink->reader.stopped_by != NEVER)
 		check_age(sink, sink->reader.stopped_by);
-	else if (sink->alerts.old_backlog && !sink->parking.any_rows &&
-			 sink->reader.ordinal >= fence_sendable())
-	{
-		sink->alerts.old_backlog = false;
-		sink->progress.changed = true;
-	}
+	else if (!sink->parking.any_rows && sink->reader.ordinal >= fence_sendable())
+		calm_down(sink);
+}
+
+static bool
+any_alarm_is_due(const Sink *sink)
+{
+	return sink->alerts.down == ALARM_DUE || sink->alerts.old_backlog == ALARM_DUE;
+}
+
+static void
+sound(Sink *sink, Alarm *alarm, bool sounded_by_another, const char *kind, const char *summary)
+{
+	if (*alarm != ALARM_DUE)
+		return;
+	*alarm = ALARM_RAISED;
+	if (!sounded_by_another)
+		raise_alert(sink, kind, summary, "");
+}
+
+/* Shares of a sink notice the same things at the same time, so they take turns, and one speaks. */
+void
+alerts_sound_alarms(Sink *sink)
+{
+	static Statement query = {"SELECT bool_or(down_alerted), bool_or(backlog_alerted)"
+							  " FROM saga_outbox.progress WHERE sink_id = $1 AND dispatcher <> $2",
+							  {INT4OID, INT4OID}};
+
+	if (!any_alarm_is_due(sink) ||
+		(sink->share.among > 1 && !lock_acquire(LOCK_SPACE_ALERT, sink->id, ExclusiveLock, false)))
+		return;
+	query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
+								argument(Int32GetDatum(registry_own_number()))));
+
+	bool down = !query_value(0, 0).isnull && DatumGetBool(query_datum(0, 0));
+	bool old_backlog = !query_value(0, 1).isnull && DatumGetBool(query_datum(0, 1));
+
+	sound(sink, &sink->alerts.down, down, "sink_down", "the receiver is down; messages are kept");
+	sound(sink, &sink->alerts.old_backlog, old_backlog, "old_backlog",
+		  "a message has waited longer than saga_outbox.backlog_alert_after");
+	sink->progress.changed = sink->progress.must_save = true;
 }
 
 bool
-alerts_are_waiting(void)
+alerts_are_waiting(const Sink *sink)
 {
-	return waiting != NIL;
+	return waiting != NIL || (any_alarm_is_due(sink) && !sink->locked);
 }
 
 void

@@ -9,8 +9,9 @@ extern void alert_dead_letter(Sink *sink, const Message *message, Instant now);
 extern void alert_sink_paused(Sink *sink);
 extern void alerts_after_failure(Sink *sink, const Message *message, Instant now);
 extern void alerts_review(Sink *sink, Instant now);
+extern void alerts_sound_alarms(Sink *sink); /* before its progress is saved */
 
-extern bool alerts_are_waiting(void);
+extern bool alerts_are_waiting(const Sink *sink);
 extern void alerts_enqueue(void);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include "delivery/channel.h"
 #include "delivery/progress.h"
+#include "shared/registry.h"
 #include "util/secrets.h"
 
 #define REVIEW_INTERVAL SECONDS(2)
@@ -34,6 +35,18 @@ channel_close_drained(Sink *sink)
 			close_channel(lfirst(cell));
 			sink->old_channels = foreach_delete_current(sink->old_channels, cell);
 		}
+}
+
+/* Whether no request is in flight, under these options or earlier ones. */
+bool
+channel_is_quiet(const Sink *sink)
+{
+	ListCell *cell;
+
+	foreach(cell, sink->old_channels)
+		if (((Channel *) lfirst(cell))->in_flight > 0)
+			return false;
+	return !sink->channel || sink->channel->in_flight == 0;
 }
 
 /* Requests in flight are abandoned. */
@@ -91,6 +104,10 @@ open_channel(Sink *sink, const Driver *driver, Jsonb *options)
 					   sink->setup.privileged,
 					   config->verifier_config != NULL,
 					   config->policy.timeout};
+
+	/* The parts of all shares add up to the whole. */
+	if (sink->share.among > 1)
+		config->concurrency = (config->concurrency + registry_own_number()) / sink->share.among;
 
 	/* A file may hold something else than when the options were set. */
 	if (sink->reads_files)

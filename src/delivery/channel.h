@@ -8,6 +8,7 @@
 extern void channel_configure(Sink *sink, const SinkSetup *setup);
 extern void channel_review(Sink *sink, Instant now);
 extern void channel_recall(Sink *sink);
+extern bool channel_is_quiet(const Sink *sink);
 extern void channel_close_drained(Sink *sink);
 extern void channel_close_all(Sink *sink);
 

@@ -15,6 +15,7 @@ const Option common_sink_options[] = {
 	{"on_dead_letter", OPTION_CHOICE, offsetof(SinkConfig, on_dead_letter), "block",
 	 .choices = dead_letter_policies},
 	{"open_to_producers", OPTION_BOOLEAN, offsetof(SinkConfig, open_to_producers)},
+	{"split", OPTION_BOOLEAN, offsetof(SinkConfig, split), "true"},
 	{"verify", OPTION_TEXT, offsetof(SinkConfig, verify), .secret = true},
 	{NULL},
 };

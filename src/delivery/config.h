@@ -19,6 +19,7 @@ typedef struct SinkConfig
 	Jsonb *match_headers;
 	int on_dead_letter;
 	bool open_to_producers;
+	bool split;
 	char *verify;
 
 	const Driver *driver;

@@ -77,6 +77,32 @@ validate(const Driver *driver, Jsonb *options, bool privileged)
 	return config;
 }
 
+/* NULL if several dispatchers can deliver to the sink at once. */
+static const char *
+objection_to_splitting(const SinkConfig *config, Jsonb *options)
+{
+	if (config->driver->leader_only)
+		return psprintf("It is of kind %s.", config->driver->kind);
+	if (config->rate_limit > 0)
+		return "It has option \"rate_limit\".";
+	for (const Option *option = config->driver->options; option->name; option++)
+		if (option->one_connection && options_given_value(options, option->name))
+			return psprintf("It has option \"%s\".", option->name);
+	return NULL;
+}
+
+/* See the column of that name. */
+static int
+most_shares(const SinkConfig *config, Jsonb *options)
+{
+	const char *objection = objection_to_splitting(config, options);
+
+	if (objection && config->split && options_given_value(options, "split"))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("this sink cannot be split among dispatchers"), errdetail("%s", objection));
+	return config->driver->leader_only ? 0 : objection || !config->split ? 1 : config->concurrency;
+}
+
 /*
  * merge_options(kind, current, privileged, changes, caller, search_path): what is stored about a
  * sink's options.
@@ -120,8 +146,9 @@ saga_outbox_merge_options(PG_FUNCTION_ARGS)
 					  BoolGetDatum(privileged),
 					  JsonbPGetDatum(shown),
 					  BoolGetDatum(config.on_dead_letter == DEAD_LETTER_SKIP),
+					  Int32GetDatum(most_shares(&config, merged)),
 					  ObjectIdGetDatum(caller)};
-	bool nulls[] = {false, false, false, false, false, function == NULL};
+	bool nulls[] = {false, false, false, false, false, false, function == NULL};
 
 	get_call_result_type(fcinfo, NULL, &columns);
 	return HeapTupleGetDatum(heap_form_tuple(columns, values, nulls));

@@ -2,6 +2,7 @@
 
 #include "delivery/alerts.h"
 #include "delivery/channel.h"
+#include "delivery/deal.h"
 #include "delivery/delivery.h"
 #include "delivery/feed.h"
 #include "delivery/parking.h"
@@ -25,11 +26,17 @@ want_round_by(Instant at)
 	round_wanted_at = Min(round_wanted_at, at);
 }
 
+static bool
+can_be_released(const Sink *sink)
+{
+	return sink->share.leaving && !sink->locked && channel_is_quiet(sink);
+}
+
 static void
 note_needs(Sink *sink)
 {
 	want_round_by(progress_wanted_at(sink));
-	if (alerts_are_waiting())
+	if (alerts_are_waiting(sink) || can_be_released(sink))
 		want_round_by(0);
 	if (!taking_more)
 		return;
@@ -67,9 +74,13 @@ save_if_due(Sink *sink, DeliveryRound round, Instant now)
 {
 	parking_record(sink);
 	if (round.review)
+	{
+		parking_review(sink);
 		alerts_review(sink, now);
-	if (sink->progress.must_save || (round.save_all && sink->progress.changed) ||
-		progress_wanted_at(sink) <= now)
+	}
+	alerts_sound_alarms(sink);
+	if (sink->progress.must_save || can_be_released(sink) ||
+		(round.save_all && sink->progress.changed) || progress_wanted_at(sink) <= now)
 		progress_save(sink, now);
 }
 
@@ -104,7 +115,7 @@ delivery_run_round(DeliveryRound round)
 	}
 	parking_end_lookups();
 
-	round_wanted_at = NEVER;
+	round_wanted_at = deal_awaits_lock() ? now + LOCKED_SINK_POLL : NEVER;
 	busy_sinks = 0;
 	for (int i = 0; i < list_length(all_sinks); i++)
 	{
@@ -118,6 +129,9 @@ delivery_run_round(DeliveryRound round)
 		send_consider(sink);
 		busy_sinks += !window_is_empty(&sink->window) && !sink_is_stopped(sink);
 	}
+	for (int i = list_length(all_sinks) - 1; i >= 0; i--)
+		if (can_be_released(sink_at(i)))
+			deal_release(sink_at(i));
 	alerts_enqueue();
 	for (int i = 0; i < list_length(all_sinks); i++)
 		note_needs(sink_at(i));

@@ -76,7 +76,7 @@ admit(Sink *sink, Offer *offer)
 
 	Delivery model = {.message = offer->message,
 					  .sink = sink,
-					  .in_doubt = message_is_inherited(offer->message),
+					  .in_doubt = sink_has_inherited(sink, offer->message),
 					  .ordinal = offer->ordinal};
 
 	window_add(&sink->window, &model, sink_is_ordered(sink) ? NULL : offer->message->key);
@@ -133,6 +133,7 @@ offer_to_group(SinkGroup *group, Offer *offer)
 
 		if (reader->in_group && offer->ordinal > reader->ordinal &&
 			subscription_covers(subscription, offer->row) &&
+			share_takes(&subscription->sink->share, offer->row, offer->ordinal) &&
 			filter_takes_headers(&subscription->filter, offer->row))
 			offer_to_sink(group, subscription->sink, offer);
 	}
@@ -257,6 +258,12 @@ restore_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 void
 feed_restore(Sink *sink, const Spans *positions)
 {
-	if (positions->count > 0)
-		log_visit(GetActiveSnapshot(), ALL_SEGMENTS, positions, restore_row, sink);
+	if (positions->count == 0)
+		return;
+
+	/* The round's snapshot can be older than the handover. */
+	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
+
+	log_visit(now, ALL_SEGMENTS, positions, restore_row, sink);
+	UnregisterSnapshot(now);
 }

@@ -12,7 +12,7 @@ enum
 	SINK_KIND = 2,
 	SINK_OPTIONS = 3,
 	SINK_PAUSED = 6,
-	SINK_COLUMNS = 13,
+	SINK_COLUMNS, /* that are read */
 };
 
 NamedSink
@@ -23,7 +23,7 @@ sink_look_up(const char *lookup_name, Snapshot snapshot)
 	bool nulls[SINK_COLUMNS];
 
 	if (!table_find_row(catalog()->sink_definitions, catalog()->sink_name_index, snapshot, &key, 1,
-						values, nulls))
+						values, nulls, lengthof(values)))
 		return (NamedSink){NO_SINK};
 	return (NamedSink){DatumGetInt32(values[SINK_ID]), TextDatumGetCString(values[SINK_KIND]),
 					   DatumGetBool(values[SINK_PAUSED]), values[SINK_OPTIONS]};

@@ -13,7 +13,7 @@ succeed(Sink *sink, Delivery *delivery)
 	FAULT_POINT("accepted %s", sink->name);
 	sink->progress.delivered++;
 	sink->progress.changed = true;
-	sink->alerts.down = false;
+	sink->alerts.down = ALARM_QUIET;
 	sink->reader.key_came_free |= delivery->queue && delivery->queue->length == 1;
 	if (!delivery->parked)
 	{
@@ -71,10 +71,7 @@ spare_attempt(Sink *sink, Delivery *delivery, Outcome outcome)
 	bool answered = outcome != OUTCOME_UNREACHABLE;
 
 	if (outcome == OUTCOME_GONE && !sink->paused)
-	{
 		sink->paused = sink->pause_unsaved = true;
-		alert_sink_paused(sink);
-	}
 
 	/*
 	 * It may be the message after all.  Parked, it lets others go first, makes room in the window,

@@ -4,7 +4,7 @@
 #include "utils/snapmgr.h"
 
 #include "delivery/parking.h"
-#include "log/sequencer.h"
+#include "log/batches.h"
 #include "util/catalog.h"
 #include "util/fault.h"
 #include "util/table.h"
@@ -119,7 +119,8 @@ parking_evict_window(Sink *sink)
 	park_all_but_in_flight(&sink->window.from_log);
 }
 
-/* With a key of 0, any row at all.  The sink is ours to write, so no snapshot is needed. */
+/* With a key of 0, any row of any share.  A key's rows are ours to write, so no snapshot is needed.
+ */
 static bool
 has_holding_row(const Sink *sink, Datum key)
 {
@@ -180,12 +181,24 @@ note_rows_changed(Sink *sink)
 	sink->reader.stopped_by = NEVER;
 }
 
+/* Other shares do not say when the last of their rows has gone. */
+void
+parking_review(Sink *sink)
+{
+	if (sink->share.among > 1 && sink->parking.any_rows)
+		sink->parking.any_rows = has_holding_row(sink, 0);
+}
+
 /* Someone else has changed the rows, so our copies of them are void. */
 void
 parking_reload(Sink *sink)
 {
 	park_all_but_in_flight(&sink->window.from_parked);
-	sink->parking.fence = sequencer_last_batch()->last_ordinal;
+
+	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
+
+	sink->parking.fence = batches_last(now).last_ordinal;
+	UnregisterSnapshot(now);
 	sink->reader.scouted = 0;
 	note_rows_changed(sink);
 }

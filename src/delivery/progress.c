@@ -1,10 +1,13 @@
 #include "postgres.h"
 
+#include "utils/array.h"
 #include "utils/snapmgr.h"
 
 #include "delivery/calls.h"
 #include "delivery/progress.h"
+#include "delivery/sinks.h"
 #include "log/batches.h"
+#include "shared/registry.h"
 #include "util/fault.h"
 #include "util/text.h"
 
@@ -40,17 +43,36 @@ restore_breaker(Sink *sink, const char *state, NullableDatum retry_at)
 		throttled ? clock_from_wall(DatumGetTimestampTz(retry_at.value)) : 0;
 }
 
+/* From the latest query's result. */
+static void
+restore_share(Sink *sink, int first_column)
+{
+	Share *share = &sink->share;
+	NullableDatum ahead = query_value(0, first_column + 2);
+	size_t size = LANE_COUNT * sizeof(int64);
+
+	share->among = DatumGetInt32(query_datum(0, first_column));
+	share->lanes = DatumGetUInt64(query_datum(0, first_column + 1));
+	share->inherited_through = registry_crew().inherited_through;
+	if (!ahead.isnull)
+		share->ahead = memcpy(MemoryContextAlloc(sink->context, size),
+							  ARR_DATA_PTR(DatumGetArrayTypeP(ahead.value)), size);
+}
+
 /* Returns the positions that were in the window. */
 Spans
 progress_load(Sink *sink)
 {
-	static Statement query = {"SELECT ordinal, unsettled, delivered, state, retry_at, last_error,"
-							  " last_error_at, down_alerted, backlog_alerted"
-							  " FROM saga_outbox.progress WHERE sink_id = $1",
-							  {INT4OID}};
+	static Statement query = {
+		"SELECT ordinal, unsettled, delivered, state, retry_at, last_error, last_error_at,"
+		" down_alerted, backlog_alerted,"
+		" (SELECT count(*)::integer FROM saga_outbox.progress WHERE sink_id = $1), lanes, ahead"
+		" FROM saga_outbox.progress WHERE sink_id = $1 AND dispatcher = $2",
+		{INT4OID, INT4OID}};
 	Progress *progress = &sink->progress;
 
-	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)))) != 1)
+	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
+									argument(Int32GetDatum(registry_own_number())))) != 1)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("sink \"%s\" has no row in saga_outbox.progress", sink->name));
 
@@ -62,8 +84,9 @@ progress_load(Sink *sink)
 	strlcpy(progress->last_error, error ? error : "", sizeof(progress->last_error));
 	progress->last_error_at = DatumGetTimestampTz(query_datum(0, 6));
 	sink->reader.ordinal = sink->window.last_removed = Max(progress->saved_ordinal, retained_after);
-	sink->alerts.down = DatumGetBool(query_datum(0, 7));
-	sink->alerts.old_backlog = DatumGetBool(query_datum(0, 8));
+	sink->alerts.down = DatumGetBool(query_datum(0, 7)) ? ALARM_RAISED : ALARM_QUIET;
+	sink->alerts.old_backlog = DatumGetBool(query_datum(0, 8)) ? ALARM_RAISED : ALARM_QUIET;
+	restore_share(sink, 9);
 	restore_breaker(sink, query_text(0, 3), query_value(0, 4));
 	return spans_from_datum(query_datum(0, 1));
 }
@@ -164,13 +187,14 @@ unsettled_through(Sink *sink, int64 ordinal)
 	return spans_to_datum(&positions);
 }
 
-#define UPDATE_PROGRESS                                                                            \
-	"UPDATE saga_outbox.progress SET ordinal = $2, unsettled = $3, delivered = $4, state = $5,"    \
-	" retry_at = $6, last_error = $7, last_error_at = $8, down_alerted = $9, backlog_alerted = $10"
+#define UPDATE_PROGRESS                                                                              \
+	"UPDATE saga_outbox.progress SET ordinal = $2, unsettled = $3, delivered = $4, state = $5,"      \
+	" retry_at = $6, last_error = $7, last_error_at = $8, down_alerted = $9, backlog_alerted = $10," \
+	" ahead = CASE WHEN $2 < ANY (ahead) THEN ahead END"
 #define PROGRESS_TYPES                                                                             \
 	{                                                                                              \
 		INT4OID, INT8OID, INT8MULTIRANGEOID, INT8OID, TEXTOID, TIMESTAMPTZOID, TEXTOID,            \
-			TIMESTAMPTZOID, BOOLOID, BOOLOID, TIDOID                                               \
+			TIMESTAMPTZOID, BOOLOID, BOOLOID, INT4OID, TIDOID                                      \
 	}
 
 /* Under an old snapshot the index leads through every version of the row, so try its address. */
@@ -178,9 +202,11 @@ static void
 update_row(Sink *sink, const NullableDatum *arguments)
 {
 	static Statement by_address = {
-		UPDATE_PROGRESS " WHERE ctid = $11 AND sink_id + 0 = $1 RETURNING ctid", PROGRESS_TYPES};
-	static Statement by_key = {UPDATE_PROGRESS " WHERE sink_id = $1 RETURNING ctid",
-							   PROGRESS_TYPES};
+		UPDATE_PROGRESS
+		" WHERE ctid = $12 AND sink_id + 0 = $1 AND dispatcher + 0 = $11 RETURNING ctid",
+		PROGRESS_TYPES};
+	static Statement by_key = {
+		UPDATE_PROGRESS " WHERE sink_id = $1 AND dispatcher = $11 RETURNING ctid", PROGRESS_TYPES};
 
 	if ((ItemPointerIsValid(&sink->progress.row) && query_run(&by_address, arguments) == 1) ||
 		query_run(&by_key, arguments) == 1)
@@ -191,8 +217,6 @@ update_row(Sink *sink, const NullableDatum *arguments)
 void
 progress_save(Sink *sink, Instant now)
 {
-	static Statement pause = {"UPDATE saga_outbox.sink_definitions SET paused = true WHERE id = $1",
-							  {INT4OID}};
 	Progress *progress = &sink->progress;
 	NullableDatum id = argument(Int32GetDatum(sink->id));
 	int64 ordinal = ordinal_to_save(sink);
@@ -208,15 +232,15 @@ progress_save(Sink *sink, Instant now)
 								   argument_text(state), {TimestampTzGetDatum(retry_at), closed},
 								   argument_text(no_error ? NULL : progress->last_error),
 								   {TimestampTzGetDatum(progress->last_error_at), no_error},
-								   argument(BoolGetDatum(sink->alerts.down)),
-								   argument(BoolGetDatum(sink->alerts.old_backlog)),
+								   argument(BoolGetDatum(sink->alerts.down == ALARM_RAISED)),
+								   argument(BoolGetDatum(sink->alerts.old_backlog == ALARM_RAISED)),
+								   argument(Int32GetDatum(registry_own_number())),
 								   argument(PointerGetDatum(&progress->row))));
 	FAULT_POINT("cursor_saved %s", sink->name);
 	remove_receipts(sink);
 	calls_hand_on_answers(sink);
 	if (sink->pause_unsaved)
-		query_run(&pause, &id);
-	sink->pause_unsaved = false;
+		sinks_save_pause(sink);
 	progress->saved_ordinal = ordinal;
 	progress->read_when_saved = sink->reader.ordinal;
 	progress->saved_at = now;

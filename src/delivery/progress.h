@@ -1,5 +1,5 @@
 /*
- * A sink's progress is one row: an ordinal, and the positions at or before it that are still in
+ * A share's progress is one row: an ordinal, and the positions at or before it that are still in
  * the window.  Everything else up to that ordinal is delivered, unwanted or parked.
  */
 #ifndef DELIVERY_PROGRESS_H

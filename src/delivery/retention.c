@@ -2,10 +2,10 @@
 
 #include "delivery/retention.h"
 #include "delivery/sink.h"
-#include "log/ring.h"
 #include "log/scan.h"
 #include "util/catalog.h"
 #include "util/fault.h"
+#include "util/locks.h"
 #include "util/settings.h"
 
 #define IDLE_INTERVAL SECONDS(1)
@@ -43,6 +43,14 @@ sinks_have_settled(void)
 	return query_run(&query, ARGUMENTS(argument(Int64GetDatum(through)))) == 0;
 }
 
+/* Rounds lock all segments, and those of many followers would seldom leave a moment free. */
+void
+retention_give_way(void)
+{
+	if (!registry_is_leader())
+		lock_acquire(LOCK_SPACE_TRUNCATION, 0, ShareLock, true);
+}
+
 static void
 work_towards_truncation(int current_segment, Instant now)
 {
@@ -54,6 +62,7 @@ work_towards_truncation(int current_segment, Instant now)
 	truncate_at = Min(truncate_at, now + grace);
 	if (now < truncate_at)
 		return;
+	lock_acquire(LOCK_SPACE_TRUNCATION, 0, ExclusiveLock, true);
 
 	uint32 locked = ring_lock_expired(current_segment, through, &any_busy);
 
@@ -96,8 +105,15 @@ prune(void)
 	return DatumGetBool(query_datum(0, 0));
 }
 
+void
+retention_ask_sinks(int64 ordinal)
+{
+	for (int i = 0; i < list_length(all_sinks); i++)
+		sink_at(i)->reader.evict_through = ordinal;
+}
+
 Instant
-retention_run(int *current_segment, Instant now)
+retention_run(LogFacts *facts, Instant now)
 {
 	if (planned_retention != setting_retention ||
 		planned_idempotency_retention != setting_idempotency_retention)
@@ -108,16 +124,16 @@ retention_run(int *current_segment, Instant now)
 		planned_idempotency_retention = setting_idempotency_retention;
 	}
 
-	*current_segment = ring_choose_segment(*current_segment);
+	facts->segment = ring_choose_segment(facts->segment);
 	if (through == NOTHING_EXPIRED)
-		plan(ring_expired_through(*current_segment));
-	for (int i = 0; i < list_length(all_sinks); i++)
-		sink_at(i)->reader.evict_through = through;
+		plan(ring_expired_through(facts->segment));
+	facts->expiring_ordinal = through;
+	retention_ask_sinks(through);
 
 	bool truncating = through != NOTHING_EXPIRED;
 
 	if (truncating)
-		work_towards_truncation(*current_segment, now);
+		work_towards_truncation(facts->segment, now);
 	if (now >= prune_at && !prune())
 		prune_at = now + Min(Min(setting_retention, setting_idempotency_retention) / 100 + 1,
 							 LONGEST_PRUNE_INTERVAL);

@@ -64,7 +64,7 @@ admit(Sink *sink, uint64 index, const char *key)
 	NullableDatum in_doubt = query_value(index, PARKED_IN_DOUBT);
 
 	model.in_doubt =
-		in_doubt.isnull ? message_is_inherited(model.message) : DatumGetBool(in_doubt.value);
+		in_doubt.isnull ? sink_has_inherited(sink, model.message) : DatumGetBool(in_doubt.value);
 	window_add(&sink->window, &model, key);
 	message_release(model.message);
 }
@@ -138,9 +138,11 @@ retries_load(Sink *sink)
 {
 	static Statement query = {"SELECT " PARKED_COLUMNS " FROM saga_outbox.parked"
 							  " WHERE sink_id = $1 AND next_attempt_at IS NOT NULL"
+							  " AND saga_outbox.in_lanes(slot, key, $2)"
 							  " ORDER BY next_attempt_at, position",
-							  {INT4OID}};
-	Portal rows = query_open(&query, ARGUMENTS(argument(Int32GetDatum(sink->id))));
+							  {INT4OID, INT8OID}};
+	Portal rows = query_open(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
+											   argument(UInt64GetDatum(sink->share.lanes))));
 	TimestampTz now = GetCurrentTimestamp();
 
 	sink->window.freed_parked_key = false;

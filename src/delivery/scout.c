@@ -47,7 +47,7 @@ visit_row(int64 ordinal, const Row *row, void *arg)
 	Sink *sink = arg;
 
 	sink->reader.scouted = ordinal;
-	if (row && is_free(sink, row))
+	if (row && share_takes(&sink->share, row, ordinal) && is_free(sink, row))
 		sink->reader.free_ordinal = ordinal;
 	return !scout_has_found(sink);
 }

@@ -1,4 +1,4 @@
-/* A sink as the dispatcher holds it. */
+/* A sink, or a share of one, as a dispatcher holds it. */
 #ifndef DELIVERY_SINK_H
 #define DELIVERY_SINK_H
 
@@ -9,6 +9,7 @@
 #include "delivery/config.h"
 #include "delivery/window.h"
 #include "log/filter.h"
+#include "log/lanes.h"
 #include "log/slot.h"
 #include "util/spans.h"
 #include "util/token_bucket.h"
@@ -47,6 +48,28 @@ subscription_covers(const Subscription *subscription, const Row *row)
 {
 	return spans_contain(&subscription->covers,
 						 slot_position(DatumGetUUIDP(row->values[ROW_SLOT])));
+}
+
+/* The part of the sink that is this dispatcher's: see deal.h. */
+typedef struct Share
+{
+	int among; /* this many dispatchers */
+	Lanes lanes;
+	int64 *ahead; /* by lane, the ordinal that earlier shares had reached; NULL if none is ahead */
+	int64 inherited_through; /* they may have sent up to this position, and not recorded it */
+	bool leaving;
+} Share;
+
+/* Whether the message is in the share's lanes, and no earlier share has read it. */
+static inline bool
+share_takes(const Share *share, const Row *row, int64 ordinal)
+{
+	if (!share->ahead)
+		return row_is_in_lanes(row, share->lanes);
+
+	int lane = row_lane(row);
+
+	return lanes_include(share->lanes, lane) && ordinal > share->ahead[lane];
 }
 
 /* Where the sink is in the log. */
@@ -91,10 +114,18 @@ typedef struct Progress
 	TimestampTz last_error_at;
 } Progress;
 
+/* A condition that is reported once, however long it lasts. */
+typedef enum Alarm
+{
+	ALARM_QUIET,
+	ALARM_DUE,
+	ALARM_RAISED,
+} Alarm;
+
 typedef struct AlertState
 {
-	bool down;
-	bool old_backlog;
+	Alarm down;
+	Alarm old_backlog;
 	TokenBucket dead_letters;
 	int64 unreported_dead_letters;
 } AlertState;
@@ -105,6 +136,7 @@ typedef struct Sink
 	char *name;
 	MemoryContext context;
 	SinkSetup setup;
+	Share share;
 	Channel *channel; /* NULL if the options cannot be used */
 	List *old_channels;
 	bool misconfigured;
@@ -132,13 +164,10 @@ typedef struct Sink
 /* Of Sink. */
 extern List *all_sinks;
 
-/* An earlier dispatcher may have sent the messages up to this position, and not recorded it. */
-extern int64 inherited_through;
-
 static inline bool
-message_is_inherited(const Message *message)
+sink_has_inherited(const Sink *sink, const Message *message)
 {
-	return slot_position(&message->slot) <= inherited_through;
+	return slot_position(&message->slot) <= sink->share.inherited_through;
 }
 
 static inline Sink *
@@ -161,7 +190,7 @@ sink_window_size(const Sink *sink)
 static inline bool
 sink_is_stopped(const Sink *sink)
 {
-	return sink->paused || !sink->channel;
+	return sink->paused || !sink->channel || sink->share.leaving;
 }
 
 static inline bool

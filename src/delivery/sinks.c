@@ -1,5 +1,5 @@
 /*
- * A transaction that changes a sink locks it and leaves a row in saga_outbox.requests.  The
+ * A transaction that changes a sink locks it and leaves rows in saga_outbox.requests.  A
  * dispatcher neither reads the log for a locked sink nor writes its rows, and never waits for the
  * lock.  So a change takes effect exactly at its commit, and an open one delays that sink alone.
  */
@@ -10,6 +10,7 @@
 
 #include "delivery/alerts.h"
 #include "delivery/channel.h"
+#include "delivery/deal.h"
 #include "delivery/erasure.h"
 #include "delivery/feed.h"
 #include "delivery/parking.h"
@@ -17,13 +18,13 @@
 #include "delivery/routes.h"
 #include "delivery/send.h"
 #include "delivery/sinks.h"
+#include "shared/registry.h"
 #include "util/locks.h"
 
 /* Bounds the entries that we can take in the server's lock table. */
 #define SINK_LOCKS 1024
 
 List *all_sinks;
-int64 inherited_through;
 static bool any_sink_locked;
 
 PG_FUNCTION_INFO_V1(saga_outbox_lock_sink);
@@ -35,18 +36,45 @@ saga_outbox_lock_sink(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+bool
+sinks_try_lock(int32 id)
+{
+	return !any_sink_locked || lock_acquire(LOCK_SPACE_SINK, id % SINK_LOCKS, ShareLock, false);
+}
+
 /* Call before taking the transaction's snapshot.  Usually one lock covers all sinks. */
 void
 sinks_lock(void)
 {
 	any_sink_locked = !lock_acquire(LOCK_SPACE_ANY_SINK, 0, ShareLock, false);
 	for (int i = 0; i < list_length(all_sinks); i++)
-	{
-		Sink *sink = sink_at(i);
+		sink_at(i)->locked = !sinks_try_lock(sink_at(i)->id);
+}
 
-		sink->locked = any_sink_locked &&
-					   !lock_acquire(LOCK_SPACE_SINK, sink->id % SINK_LOCKS, ShareLock, false);
-	}
+void
+sinks_request(int32 id)
+{
+	static Statement query = {"SELECT saga_outbox.request($1)", {INT4OID}};
+
+	query_run(&query, ARGUMENTS(argument(Int32GetDatum(id))));
+}
+
+/* If the row is locked, another share is doing the same. */
+void
+sinks_save_pause(Sink *sink)
+{
+	static Statement query = {
+		"UPDATE saga_outbox.sink_definitions SET paused = true WHERE id = ("
+		"SELECT id FROM saga_outbox.sink_definitions WHERE id = $1 AND NOT paused"
+		" FOR NO KEY UPDATE SKIP LOCKED)",
+		{INT4OID}};
+
+	sink->pause_unsaved = false;
+	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)))) == 0)
+		return;
+	alert_sink_paused(sink);
+	if (sink->share.among > 1)
+		sinks_request(sink->id);
 }
 
 static void
@@ -105,8 +133,8 @@ add_sink(int32 id, const char *name)
 	return sink;
 }
 
-static void
-drop_sink(Sink *sink)
+void
+sinks_forget(Sink *sink)
 {
 	channel_close_all(sink);
 	send_forget(sink);
@@ -116,21 +144,25 @@ drop_sink(Sink *sink)
 	MemoryContextDelete(sink->context);
 }
 
-/* Returns NULL if the sink is no more. */
+/* Returns NULL if the sink is no more, or we have no share of it. */
 static Sink *
 reload_sink(int32 id)
 {
-	static Statement query = {"SELECT name, kind, options, paused, owner, privileged"
-							  " FROM saga_outbox.sink_definitions WHERE id = $1",
-							  {INT4OID}};
+	static Statement query = {
+		"SELECT name, kind, options, paused, owner, privileged, saga_outbox.is_misdealt(id, $3)"
+		" FROM saga_outbox.sink_definitions WHERE id = $1 AND EXISTS ("
+		"SELECT FROM saga_outbox.progress WHERE sink_id = $1 AND dispatcher = $2 AND NOT released)",
+		{INT4OID, INT4OID, INT4OID}};
 	Sink *sink = find_sink(id);
 	bool is_new = sink == NULL;
 	Spans unsettled;
 
-	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(id)))) == 0)
+	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(id)),
+									argument(Int32GetDatum(registry_own_number())),
+									argument(Int32GetDatum(registry_crew().size)))) == 0)
 	{
 		if (sink)
-			drop_sink(sink);
+			sinks_forget(sink);
 		return NULL;
 	}
 
@@ -140,6 +172,7 @@ reload_sink(int32 id)
 	if (is_new)
 		sink = add_sink(id, query_text(0, 0));
 	sink->paused = DatumGetBool(query_datum(0, 3)) || sink->pause_unsaved;
+	sink->share.leaving = DatumGetBool(query_datum(0, 6));
 	if (is_new)
 		unsettled = progress_load(sink);
 	channel_recall(sink);
@@ -151,47 +184,57 @@ reload_sink(int32 id)
 	return sink;
 }
 
-/* Takes the first two columns of the latest result: a sink's id, and whether to retry at once. */
-static void
-reload_listed_sinks(void)
+void
+sinks_load_all(void)
 {
-	SPITupleTable *list = SPI_tuptable;
+	static Statement query = {"SELECT sink_id FROM saga_outbox.progress WHERE dispatcher = $1",
+							  {INT4OID}};
+	uint64 count = query_run(&query, ARGUMENTS(argument(Int32GetDatum(registry_own_number()))));
+	SPITupleTable *ids = SPI_tuptable;
 
-	for (uint64 i = 0; i < list->numvals; i++)
+	for (uint64 i = 0; i < count; i++)
 	{
-		SPI_tuptable = list;
-		if (query_value(i, 0).isnull)
-			continue;
-
-		bool retry_now = DatumGetBool(query_datum(i, 1));
-		Sink *sink = reload_sink(DatumGetInt32(query_datum(i, 0)));
-
-		if (sink && retry_now)
-			breaker_probe_now(&sink->breaker);
+		SPI_tuptable = ids;
+		(void) reload_sink(DatumGetInt32(query_datum(i, 0)));
 	}
 }
 
-void
-sinks_load_all(int64 highest_position)
+static void
+serve_request(int32 id, bool retry_now)
 {
-	static Statement query = {"SELECT id, false FROM saga_outbox.sink_definitions"};
+	if (registry_is_leader())
+		deal_sink(id);
 
-	inherited_through = highest_position;
-	query_run(&query, NULL);
-	reload_listed_sinks();
+	Sink *sink = reload_sink(id);
+
+	if (sink && retry_now)
+		breaker_probe_now(&sink->breaker);
 }
 
+/*
+ * The leader also takes what is left for dispatchers that do not run.  Erasures come last, to reach
+ * the messages of a share that has just been taken up.
+ */
 void
 sinks_serve_requests(void)
 {
 	static Statement query = {
-		"WITH served AS (DELETE FROM saga_outbox.requests RETURNING *) "
+		"WITH served AS ("
+		"DELETE FROM saga_outbox.requests WHERE (1 << dispatcher) & $1 <> 0 RETURNING *) "
 		"SELECT sink_id, bool_or(retry_now), NULL FROM served WHERE sink_id IS NOT NULL GROUP BY 1 "
-		"UNION ALL SELECT NULL, false, erased FROM served WHERE erased IS NOT NULL"};
-	uint64 count = query_run(&query, NULL);
+		"UNION ALL SELECT NULL, false, erased FROM served WHERE erased IS NOT NULL",
+		{INT4OID}};
+	uint32 ours =
+		1U << registry_own_number() | (registry_is_leader() ? ~registry_crew().running : 0);
+	uint64 count = query_run(&query, ARGUMENTS(argument(Int32GetDatum((int32) ours))));
+	SPITupleTable *requests = SPI_tuptable;
 
 	for (uint64 i = 0; i < count; i++)
-		if (!query_value(i, 2).isnull)
+	{
+		SPI_tuptable = requests;
+		if (query_value(i, 0).isnull)
 			erasure_apply(DatumGetArrayTypePCopy(query_datum(i, 2)));
-	reload_listed_sinks();
+		else
+			serve_request(DatumGetInt32(query_datum(i, 0)), DatumGetBool(query_datum(i, 1)));
+	}
 }

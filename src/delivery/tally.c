@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "log/batches.h"
+#include "log/lanes.h"
 #include "log/topic_index.h"
 
 typedef struct Tally
@@ -17,11 +18,12 @@ typedef struct Tally
 	TimestampTz oldest;
 } Tally;
 
-/* One subscription's share of what its sink has not read. */
+/* One subscription's part of what its sink has not read. */
 typedef struct Claim
 {
 	Tally *tally;
 	Spans positions;
+	Lanes lanes;
 	Filter filter;
 } Claim;
 
@@ -49,7 +51,7 @@ count_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 	{
 		Claim *claim = lfirst(cell);
 
-		if (!spans_contain(&claim->positions, position) ||
+		if (!spans_contain(&claim->positions, position) || !row_is_in_lanes(&row, claim->lanes) ||
 			!filter_takes_headers(&claim->filter, &row))
 			continue;
 		claim->tally->count++;
@@ -70,7 +72,7 @@ read_claim(uint64 row, HTAB *tallies)
 	bool found;
 
 	*claim = (Claim){hash_search(tallies, &sink_id, HASH_ENTER, &found),
-					 spans_from_datum(query_datum(row, 1)),
+					 spans_from_datum(query_datum(row, 1)), DatumGetUInt64(query_datum(row, 4)),
 					 filter_make(DatumGetArrayTypeP(query_datum(row, 2)),
 								 headers.isnull ? NULL : DatumGetJsonbP(headers.value))};
 	if (!found)
@@ -83,8 +85,8 @@ static HTAB *
 tally_sinks(NullableDatum sinks, NullableDatum among, bool stops_at_first, MemoryContext context)
 {
 	static Statement query = {
-		"SELECT sink_id, u.positions * s.covers * coalesce($2, '{(,)}'), s.topics, s.match_headers"
-		" FROM saga_outbox.unread u JOIN saga_outbox.subscriptions s USING (sink_id)"
+		"SELECT sink_id, u.positions * s.covers * coalesce($2, '{(,)}'), s.topics, s.match_headers,"
+		" u.lanes FROM saga_outbox.unread u JOIN saga_outbox.subscriptions s USING (sink_id)"
 		" WHERE $1 IS NULL OR sink_id = ANY ($1)",
 		{INT4ARRAYOID, INT8MULTIRANGEOID},
 		.read_only = true};

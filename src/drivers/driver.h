@@ -96,6 +96,9 @@ typedef struct Driver
 	 */
 	bool ordered;
 
+	bool leader_only; /* it works with the leader's executors, its fence or its answers to sessions
+					   */
+
 	/* Raises if the options cannot work.  Sessions call it too; may be NULL. */
 	void (*validate)(const void *config, const SinkFacts *sink);
 

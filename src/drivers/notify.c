@@ -172,6 +172,7 @@ const Driver notify_driver = {
 	.options = notify_options,
 	.config_size = sizeof(NotifyConfig),
 	.default_concurrency = 512,
+	.leader_only = true,
 	.ordered = true,
 	.validate = notify_validate,
 	.open = notify_open,

@@ -273,6 +273,7 @@ const Driver pull_driver = {
 	.options = pull_options,
 	.config_size = sizeof(PullConfig),
 	.default_concurrency = SHELF_CAPACITY,
+	.leader_only = true,
 	.validate = pull_validate,
 	.open = pull_open,
 	.submit = pull_submit,

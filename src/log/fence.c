@@ -121,6 +121,12 @@ fence_after_commit(void)
 	committing_ordinal = 0;
 }
 
+void
+fence_follow(int64 sendable_ordinal)
+{
+	sendable.ordinal = sendable.newest.ordinal = sendable_ordinal;
+}
+
 /* Returns when to poll again: soon after a claim, ever more rarely while the standby stays away. */
 Instant
 fence_poll(void)

@@ -15,7 +15,8 @@
 #include "log/batches.h"
 #include "util/clock.h"
 
-/* For the dispatcher. */
+/* For dispatchers.  A follower only learns from the leader what is sendable. */
+extern void fence_follow(int64 sendable_ordinal);
 extern void fence_start(int64 last_ordinal);
 extern void fence_add_batch(int64 last_ordinal, XLogRecPtr rows_commit_lsn);
 extern void fence_after_commit(void);

@@ -6,22 +6,14 @@
 #include "util/catalog.h"
 #include "util/table.h"
 
-#define PARKED_COLUMNS (ROW_COLUMNS + 10)
-
 bool
 fetch_parked(const pg_uuid_t *id, int32 sink_id, Row *row)
 {
 	ScanKeyData keys[] = {key_equal(1, F_UUID_EQ, UUIDPGetDatum(id)),
 						  key_equal(2, F_INT4EQ, Int32GetDatum(sink_id))};
-	Datum values[PARKED_COLUMNS];
-	bool nulls[PARKED_COLUMNS];
 
-	if (!table_find_row(catalog()->parked, catalog()->parked_index, GetActiveSnapshot(), keys,
-						lengthof(keys), values, nulls))
-		return false;
-	memcpy(row->values, values, sizeof(row->values));
-	memcpy(row->nulls, nulls, sizeof(row->nulls));
-	return true;
+	return table_find_row(catalog()->parked, catalog()->parked_index, GetActiveSnapshot(), keys,
+						  lengthof(keys), row->values, row->nulls, ROW_COLUMNS) != NULL;
 }
 
 bool
@@ -44,7 +36,7 @@ fetch_one_logged(const pg_uuid_t *slot, Row *row)
 
 	for (int tried = 0; tried < SEGMENT_COUNT; tried++, segment = (segment + 1) % SEGMENT_COUNT)
 		if (table_find_row(catalog()->segments[segment], catalog()->segment_indexes[segment],
-						   GetActiveSnapshot(), &key, 1, row->values, row->nulls))
+						   GetActiveSnapshot(), &key, 1, row->values, row->nulls, ROW_COLUMNS))
 			return true;
 	return false;
 }

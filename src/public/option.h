@@ -28,6 +28,7 @@ typedef struct Option
 	const char *const *choices; /* ends with NULL */
 	bool required;
 	bool superuser_only;
+	bool one_connection; /* a sink that has it cannot be split among dispatchers */
 	bool secret; /* no view shows it, and {"file": path} can stand for it or for its parts */
 } Option;
 

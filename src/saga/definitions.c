@@ -65,7 +65,7 @@ load(int32 id)
 	bool nulls[DEFINITION_COLUMNS];
 
 	if (!table_find_row(catalog()->saga_definitions, catalog()->saga_definitions_index,
-						SnapshotSelf, &key, 1, values, nulls))
+						SnapshotSelf, &key, 1, values, nulls, lengthof(values)))
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("saga definition %d does not exist", id));
 
@@ -116,7 +116,7 @@ definitions_latest(const char *name)
 	bool nulls[DEFINITION_COLUMNS];
 
 	if (!table_find_row(catalog()->saga_definitions, catalog()->saga_name_index, SnapshotSelf, &key,
-						1, values, nulls))
+						1, values, nulls, lengthof(values)))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("saga \"%s\" is not defined", name),
 				errhint("Check the spelling, or define it with saga_define()."));

@@ -124,7 +124,7 @@ run_find(const pg_uuid_t *id, Snapshot snapshot)
 	Datum values[RUN_COLUMNS];
 	bool nulls[RUN_COLUMNS];
 	HeapTuple stored = table_find_row(catalog()->saga_runs, catalog()->saga_runs_index, snapshot,
-									  &key, 1, values, nulls);
+									  &key, 1, values, nulls, lengthof(values));
 
 	if (!stored)
 		return NULL;
@@ -228,7 +228,7 @@ run_owner(const pg_uuid_t *id)
 	Datum values[RUN_COLUMNS];
 	bool nulls[RUN_COLUMNS];
 	bool found = table_find_row(catalog()->saga_runs, catalog()->saga_runs_index, latest, &key, 1,
-								values, nulls);
+								values, nulls, lengthof(values));
 
 	UnregisterSnapshot(latest);
 	return found ? DatumGetObjectId(values[RUN_OWNER]) : InvalidOid;

@@ -247,7 +247,7 @@ attach_published(int32 sink_id)
 	bool nulls[2];
 
 	if (!table_find_row(catalog()->shelves, catalog()->shelves_index, SnapshotSelf, &key, 1, values,
-						nulls))
+						nulls, lengthof(values)))
 		return NULL;
 
 	dsm_handle handle = (dsm_handle) DatumGetInt64(values[1]);

@@ -73,7 +73,7 @@ read_decision(const pg_uuid_t *gid)
 	bool nulls[BARRIER_COLUMNS];
 
 	if (!table_find_row(catalog()->barriers, catalog()->barriers_index, SnapshotSelf, keys,
-						lengthof(keys), values, nulls))
+						lengthof(keys), values, nulls, lengthof(values)))
 		return DECIDED_NOTHING;
 	return strcmp(TextDatumGetCString(values[BARRIER_LAST_OP]), decision_ops[DECIDED_COMMIT]) == 0
 			   ? DECIDED_COMMIT

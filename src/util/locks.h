@@ -16,6 +16,8 @@ typedef enum LockSpace
 	LOCK_SPACE_SAGA,
 	LOCK_SPACE_SHELF,
 	LOCK_SPACE_UNDO,
+	LOCK_SPACE_TRUNCATION,
+	LOCK_SPACE_ALERT,
 } LockSpace;
 
 static inline LOCKTAG

@@ -143,10 +143,10 @@ store_scalar(const Option *option, const char *untrimmed, void *field)
 	}
 }
 
-static JsonbValue *
-find_value(Jsonb *options, const Option *option)
+JsonbValue *
+options_given_value(Jsonb *options, const char *name)
 {
-	JsonbValue *value = json_member(options, option->name);
+	JsonbValue *value = json_member(options, name);
 
 	return value && value->type != jbvNull ? value : NULL;
 }
@@ -154,7 +154,7 @@ find_value(Jsonb *options, const Option *option)
 static void
 read_option(Jsonb *options, const Option *option, void *target)
 {
-	JsonbValue *value = find_value(options, option);
+	JsonbValue *value = options_given_value(options, option->name);
 	void *field = (char *) target + option->offset;
 
 	if (!value)
@@ -231,7 +231,7 @@ const Option *
 options_find_given(Jsonb *options, const Option *table, OptionType type)
 {
 	for (const Option *option = table; option->name; option++)
-		if (option->type == type && find_value(options, option))
+		if (option->type == type && options_given_value(options, option->name))
 			return option;
 	return NULL;
 }

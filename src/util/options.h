@@ -15,6 +15,7 @@ typedef struct OptionGroup
 
 extern Jsonb *options_normalize(Jsonb *options);
 extern void options_read(Jsonb *options, const OptionGroup *groups, int group_count);
+extern JsonbValue *options_given_value(Jsonb *options, const char *name); /* NULL for a null too */
 extern const Option *options_find_given(Jsonb *options, const Option *table, OptionType type);
 extern int options_choose(const char *what, const char *word, const char *const *choices);
 

@@ -3,6 +3,7 @@
 
 #include "util/clock.h"
 
+#define MAX_DISPATCHERS 16
 #define MAX_EXECUTORS 64
 #define MAX_HTTP_THREADS 16
 
@@ -10,6 +11,7 @@ extern Duration setting_retention;
 extern Duration setting_backlog_alert_after;
 extern Duration setting_idempotency_retention; /* NEVER unless it is set */
 extern int setting_max_payload_size;
+extern int setting_dispatchers;
 extern int setting_max_executors;
 extern int setting_http_threads;
 extern char *setting_allowed_hosts;

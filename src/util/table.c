@@ -153,10 +153,10 @@ index_reader_close(IndexReader *reader)
 	table_close(reader->table, AccessShareLock);
 }
 
-/* A copy of the last row, in index order, that the keys select; NULL if there is none. */
+/* A copy of the last row, in index order, that the keys select, and its first columns; or NULL. */
 HeapTuple
 table_find_row(Oid table, Oid index, Snapshot snapshot, ScanKey keys, int key_count, Datum *values,
-			   bool *nulls)
+			   bool *nulls, int column_count)
 {
 	IndexReader reader;
 	HeapTuple copy = NULL;
@@ -167,8 +167,13 @@ table_find_row(Oid table, Oid index, Snapshot snapshot, ScanKey keys, int key_co
 	index_rescan(reader.scan, keys, key_count, NULL, 0);
 	if (index_reader_next(&reader, BackwardScanDirection))
 	{
+		Datum all_values[MaxHeapAttributeNumber];
+		bool all_nulls[MaxHeapAttributeNumber];
+
 		copy = ExecCopySlotHeapTuple(reader.row);
-		heap_deform_tuple(copy, RelationGetDescr(reader.table), values, nulls);
+		heap_deform_tuple(copy, RelationGetDescr(reader.table), all_values, all_nulls);
+		memcpy(values, all_values, column_count * sizeof(Datum));
+		memcpy(nulls, all_nulls, column_count * sizeof(bool));
 	}
 	index_reader_close(&reader);
 	return copy;

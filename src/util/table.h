@@ -12,7 +12,7 @@ extern void table_write_row(Oid table, const ItemPointerData *old, const Nullabl
 							int count);
 extern void table_delete_row(Oid table, ItemPointer row);
 extern HeapTuple table_find_row(Oid table, Oid index, Snapshot snapshot, ScanKey keys,
-								int key_count, Datum *values, bool *nulls);
+								int key_count, Datum *values, bool *nulls, int column_count);
 extern bool table_first_value(Oid table, Snapshot snapshot, Datum *value);
 
 /* Columns are numbered from 1.  The function is the type's "=", such as F_INT4EQ. */

@@ -1,7 +1,7 @@
 /*
- * One process per database, with one loop: run a round if one is wanted, hand ready messages to the
- * drivers, wait.  It runs no user code and waits for no lock, socket or standby.  On any error it
- * exits, and its successor goes on from the saved progress.
+ * A dispatcher has one loop: run a round if one is wanted, hand ready messages to the drivers,
+ * wait.  It runs no user code and waits for no socket, no standby and no session's lock.  On any
+ * error it exits, and its successor goes on from the saved progress.
  */
 #include "postgres.h"
 
@@ -20,8 +20,10 @@
 #include "log/fence.h"
 #include "shared/jobs.h"
 #include "shared/registry.h"
+#include "shared/workers.h"
 #include "util/event_loop.h"
 #include "util/thread.h"
+#include "worker/crew.h"
 #include "worker/guest.h"
 #include "worker/pool.h"
 #include "worker/round.h"
@@ -54,8 +56,8 @@ static Instant next_restart_at;
 static void
 on_terminate(SIGNAL_ARGS)
 {
-	/* Only a system catalog can have made us wait, and there is no telling for how long. */
-	if (MyProc && MyProc->waitLock)
+	/* A wait for another dispatcher is short, but for a system catalog there is no telling. */
+	if (MyProc && MyProc->waitLock && MyProc->waitLock->tag.locktag_type != LOCKTAG_ADVISORY)
 		die(postgres_signal_arg);
 	else
 		SignalHandlerForShutdownRequest(postgres_signal_arg);
@@ -65,6 +67,7 @@ static void
 release(int code, Datum arg)
 {
 	pool_terminate();
+	crew_terminate();
 	registry_release_database(farewell, farewell == NOTE_FAILED ? clock_now() + RESTART_AFTER_ERROR
 																: come_back_at);
 }
@@ -92,7 +95,8 @@ run_round(void)
 		case ROUND_DONE:
 			break;
 		case ROUND_RESTART:
-			if (!stopping && clock_now() >= next_restart_at)
+			crew_dismiss();
+			if (!stopping && !crew_has_followers() && clock_now() >= next_restart_at)
 			{
 				begin_stopping(NEVER);
 				restart_given_up_at = clock_now() + STOP_GRACE;
@@ -103,6 +107,7 @@ run_round(void)
 			leave(clock_now());
 			break;
 		case ROUND_NO_EXTENSION:
+		case ROUND_DISMISSED:
 			leave(NEVER);
 			break;
 	}
@@ -121,10 +126,16 @@ look_for_reasons_to_stop(Instant now)
 	}
 	if (ShutdownRequestPending || in_the_way)
 	{
+		if (stop_deadline == NEVER)
+			crew_terminate();
 		begin_stopping(now + STOP_GRACE);
 		come_back_at = 0;
 	}
-	if (stopping || !registry_is_crowded())
+
+	/* Followers make room first, and that may be enough. */
+	if (crew_has_followers())
+		crowding_check_at = now + LONGEST_TURN;
+	if (stopping || !registry_is_leader() || !registry_is_crowded())
 		return database_check_at;
 
 	if (now >= crowding_check_at)
@@ -181,11 +192,10 @@ take_one_turn(void)
 
 	Instant fence_at = fence_poll();
 	Instant send_at = round_allows_sending() && !stopping ? send_ready() : NEVER;
-	Instant pool_at = pool_tend(round_allows_sending() && !stopping);
+	Instant role_at = round_end_turn(round_allows_sending() && !stopping);
 	Instant round_at = stopping ? now : round_wanted_at();
 
-	round_answer_sessions();
-	loop_wait(Min(Min(Min(wake_at, fence_at), Min(send_at, round_at)), pool_at));
+	loop_wait(Min(Min(Min(wake_at, fence_at), Min(send_at, round_at)), role_at));
 }
 
 PGDLLEXPORT void saga_outbox_dispatcher_main(Datum database);
@@ -199,7 +209,7 @@ saga_outbox_dispatcher_main(Datum database)
 
 	thread_prepare();
 	registry_attach();
-	if (!registry_claim_database(DatumGetObjectId(database)))
+	if (!registry_claim_database(DatumGetObjectId(database), workers_own_post()))
 		proc_exit(0);
 
 	/* Registered first, so it runs last: no successor starts until our transaction has ended. */
@@ -207,7 +217,9 @@ saga_outbox_dispatcher_main(Datum database)
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
 	guest_override_settings();
 	network_start();
-	pgstat_report_appname("saga_outbox dispatcher");
+	pgstat_report_appname(registry_is_leader()
+							  ? "saga_outbox dispatcher"
+							  : psprintf("saga_outbox dispatcher %d", registry_own_number() + 1));
 
 	MemoryContext turn = AllocSetContextCreate(TopMemoryContext, "turn", ALLOCSET_DEFAULT_SIZES);
 

@@ -137,7 +137,8 @@ database_exists(Oid database)
 static bool
 keep_appointment(Appointment *appointment, Instant now)
 {
-	if (guest_database_is_wanted(appointment->database))
+	if (guest_database_is_wanted(appointment->database) ||
+		registry_has_orphans(appointment->database))
 		appointment->not_before = now + BLOCKED_RETRY;
 	else if (registry_has_dispatcher(appointment->database) ||
 			 !database_exists(appointment->database))

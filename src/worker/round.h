@@ -10,11 +10,12 @@ typedef enum RoundResult
 	ROUND_RESTART,      /* a new dispatcher must take over, once requests have ended */
 	ROUND_ABANDON,      /* what is in memory no longer belongs to these tables */
 	ROUND_NO_EXTENSION, /* of our version */
+	ROUND_DISMISSED,    /* a follower has nothing left to do */
 } RoundResult;
 
 /* A closing round only saves what has been done. */
 extern RoundResult round_run(bool closing);
-extern void round_answer_sessions(void);
+extern Instant round_end_turn(bool may_work);
 extern Instant round_wanted_at(void);
 extern bool round_allows_sending(void);
 extern Instant round_next_work_at(void);

@@ -82,7 +82,7 @@ const peak = world.peakMemory > 0 && { 'kB in the dispatcher at most': world.pea
 const report = {
   ...(await history.check(world.away)),
   network: countNetworkFaults(world),
-  run: { seed, seconds: Math.round((Date.now() - began) / 1000), ...peak },
+  run: { seed, 'changes in the number of dispatchers': world.resizes, seconds: Math.round((Date.now() - began) / 1000), ...peak },
   skipped: plan.skipped ?? [],
   library,
 };

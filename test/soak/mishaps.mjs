@@ -30,13 +30,13 @@ async function killEverything(server, when = (action) => action()) {
   await server.stop('SIGKILL');
 }
 
-async function signalWorker({ primary }, kind, signal) {
+const signalWorker = (kind, signal) => async ({ primary }, dice) => {
   const pid = await until(`the ${kind} is signalled`, async () => {
-    const [oldest] = await primary.processes(`saga_outbox ${kind}`);
-    return primary.signalChild(oldest, signal) && oldest;
+    const [victim] = dice.shuffle(await primary.processes(`saga_outbox ${kind}`));
+    return primary.signalChild(victim, signal) && victim;
   });
   await until(`the ${kind} has gone`, () => !primary.hasChild(pid));
-}
+};
 
 /** With the clients gone and the sink caught up, little but the fence will flush that commit. */
 async function killOnArrival(world) {
@@ -82,12 +82,12 @@ export const MISHAPS = {
   'SIGKILL of every process': [7, (world) => killEverything(world.primary)],
   'SIGKILL of every process, as a message arrives': [3, killOnArrival],
   'SIGKILL of the postmaster': [3, (world) => world.primary.stop('SIGKILL')],
-  'SIGKILL of the dispatcher': [4, (world) => signalWorker(world, 'dispatcher', 'SIGKILL')],
-  'SIGKILL of an executor': [4, (world) => signalWorker(world, 'executor', 'SIGKILL')],
+  'SIGKILL of a dispatcher': [4, signalWorker('dispatcher', 'SIGKILL')],
+  'SIGKILL of an executor': [4, signalWorker('executor', 'SIGKILL')],
   'SIGKILL of the other database': [2, (world) => killEverything(world.away)],
   'SIGKILL of the standby': [1, (world) => killEverything(world.standby)],
-  'SIGTERM of the dispatcher': [2, (world) => signalWorker(world, 'dispatcher', 'SIGTERM')],
-  'SIGTERM of an executor': [2, (world) => signalWorker(world, 'executor', 'SIGTERM')],
+  'SIGTERM of a dispatcher': [2, signalWorker('dispatcher', 'SIGTERM')],
+  'SIGTERM of an executor': [2, signalWorker('executor', 'SIGTERM')],
   'fast shutdown': [1, (world) => world.primary.stop('SIGINT')],
   failover: [1, failOver],
   'full disk': [1, fillDisk],

@@ -38,6 +38,8 @@ const KILLS = [
   each(WITH_COMMIT, 'cursor_saved', 'http'),
   each(WITH_COMMIT, 'receipts_removed', 'sql', 'pull'),
   each(WITH_COMMIT, 'log_truncated'),
+  each(WITH_COMMIT, 'share_released', 'http'),
+  each(WITH_COMMIT, 'sink_dealt'),
 
   each(ONCE, 'saga_launched'),
   each(WITH_COMMIT, 'step_performed', ...OPS),
@@ -59,6 +61,7 @@ async function fire({ primary }, kill) {
 
 async function play(world) {
   fs.mkdirSync(`${world.primary.data}/faults`);
+  world.keepResizing();
   for (const kill of world.dice('points').shuffle(KILLS)) {
     world.load.start(PACE);
     await world.suffer(kill, () => fire(world, kill));
@@ -69,5 +72,8 @@ export const pointsPlan = () => ({
   play,
   world: { faultRate: 0 },
   faultPoints: true,
-  edits: [['src/worker/dispatcher.c', 'RESTART_AFTER_ERROR SECONDS(2)', 'RESTART_AFTER_ERROR MILLISECONDS(10)']],
+  edits: [
+    ['src/worker/dispatcher.c', 'RESTART_AFTER_ERROR SECONDS(2)', 'RESTART_AFTER_ERROR MILLISECONDS(10)'],
+    ['src/worker/crew.c', 'START_PAUSE SECONDS(2)', 'START_PAUSE MILLISECONDS(10)'],
+  ],
 });

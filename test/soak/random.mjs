@@ -24,6 +24,7 @@ export function randomPlan({ kills, messages, mayMount }) {
   async function play(world) {
     const dice = world.dice('mishaps');
     const deck = deal(names, dice);
+    world.keepResizing();
     for (let round = 1; round <= kills; round++) {
       const name = deck.next().value;
       world.load.start(PACE);

@@ -14,6 +14,7 @@ import { beside, Dice, PATIENCE_MS, sleep, until } from './tools.mjs';
 // With a lazy WAL writer, a crash takes back the asynchronous commits that nobody has flushed.
 const SETTINGS = {
   shared_preload_libraries: 'saga_outbox',
+  max_worker_processes: 16,
   'saga_outbox.retention': '1s',
   'soak.topic_shares': '{0, 0.02, 0.08, 0.18, 0.28, 0.43, 0.65}', // see produce()
   wal_writer_delay: '10s',
@@ -24,12 +25,16 @@ const SETTINGS = {
 // The windows of all sinks may hold 64 MB.
 const MEMORY_LIMIT_KB = 128 * 1024;
 
+const MOST_DISPATCHERS = 4;
+
 const TROUBLE = /terminated by signal|TRAP:|PANIC:|saga_outbox \w+: (ERROR|FATAL|WARNING):/;
 const OUR_DOING =
   /signal 9|No space left|wrote only|fault point|administrator command|postmaster exit|terminating connection because/;
 
 export class World {
   peakMemory = 0;
+  resizes = 0;
+  #isStopping = false;
 
   constructor(directory, history, seed) {
     Object.assign(this, { directory, history });
@@ -110,6 +115,16 @@ export class World {
     this.history.record('mishaps', name, began, Date.now());
   }
 
+  /** Keeps changing the number of dispatchers, which is no mishap and so may repeat nothing. */
+  async keepResizing() {
+    const dice = this.dice('resizes');
+    for (let size = 0; !this.#isStopping; await sleep(100 + dice.below(1400))) {
+      size = (size + 1 + dice.below(MOST_DISPATCHERS - 1)) % MOST_DISPATCHERS;
+      const change = ['-c', `ALTER SYSTEM SET saga_outbox.dispatchers = ${size + 1}`, '-c', 'SELECT pg_reload_conf()'];
+      await this.primary.psql(change).then(() => this.resizes++, Boolean);
+    }
+  }
+
   async noteMemory() {
     const [dispatcher] = await this.primary.processes('saga_outbox dispatcher');
     const used = privateMemory(dispatcher);
@@ -140,6 +155,7 @@ export class World {
   }
 
   async stop() {
+    this.#isStopping = true;
     await this.load.stop();
     await Promise.all(this.servers.map((server) => server.stop('SIGQUIT')));
   }

@@ -39,6 +39,7 @@ sub launch ($class, %options)
 		'shared_buffers = 32MB',
 		'max_connections = 30',
 		'max_prepared_transactions = 20',
+		$ENV{TEST_DISPATCHERS} ? "saga_outbox.dispatchers = $ENV{TEST_DISPATCHERS}" : (),
 		($options{preload} // 1) ? "shared_preload_libraries = 'saga_outbox'" : (),
 		@{ $options{conf} // [] });
 	$self->start;
@@ -154,6 +155,15 @@ sub await_worker ($self, $kind, $other_than = 0)
 	return $pid;
 }
 
+sub _dealt_to ($sink)
+{
+	return "SELECT string_agg(CASE WHEN released THEN '-' ELSE dispatcher::text END, ' ' ORDER BY dispatcher)
+		FROM saga_outbox.progress WHERE sink_id = (saga_outbox.find_sink('$sink')).id";
+}
+
+# The numbers of the dispatchers that have a share of the sink, joined by spaces.
+sub dealt_to ($self, $sink) { return $self->sql(_dealt_to($sink)); }
+
 # Kilobytes of private memory that the dispatcher has now.
 sub dispatcher_memory ($self)
 {
@@ -198,6 +208,11 @@ sub sink_shows ($self, $sink, $columns, $expected, $name)
 {
 	return $self->becomes("SELECT $columns FROM saga_outbox.sinks WHERE name = '$sink'",
 		$expected, $name);
+}
+
+sub is_dealt ($self, $sink, $dispatchers, $name)
+{
+	return $self->becomes(_dealt_to($sink), $dispatchers, $name);
 }
 
 sub delivery_shows ($self, $id, $columns, $expected, $name)

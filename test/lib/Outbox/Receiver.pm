@@ -13,6 +13,7 @@ use Outbox::Files;
 use Outbox::Wait;
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
+use Test::More;
 
 my $json = JSON::PP->new->utf8->allow_nonref;
 
@@ -115,6 +116,15 @@ sub await_count ($self, $sink, $what, $least)
 sub gets ($self, $sink, $bodies, $name)
 {
 	return eventually(sub { $self->accepted_set($sink) }, $bodies, $name);
+}
+
+# A test that the bodies 0 to $last were accepted, in order among those that are equal modulo $keys.
+sub has_in_key_order ($self, $sink, $last, $keys, $name)
+{
+	my (%seen, %expected);
+	push @{ $seen{ $_ % $keys } }, $_ for split / /, $self->accepted($sink);
+	push @{ $expected{ $_ % $keys } }, $_ for 0 .. $last;
+	return is_deeply(\%seen, \%expected, $name);
 }
 
 1;

@@ -1,0 +1,45 @@
+
+-- A row for each share of a sink, written by its dispatcher: see progress.h and deal.h in src/delivery.
+CREATE TABLE saga_outbox.progress (
+	sink_id integer,
+	dispatcher integer DEFAULT 0,
+	released boolean NOT NULL DEFAULT true, -- it waits to be dealt
+	lanes bigint NOT NULL DEFAULT -1, -- a bit for each: see src/log/lanes.h
+	ordinal bigint NOT NULL,
+	ahead bigint[] CHECK (cardinality(ahead) = 64), -- each lane's own ordinal, while any is higher than that
+	unsettled int8multirange NOT NULL DEFAULT '{}',
+	delivered bigint NOT NULL DEFAULT 0,
+	state text NOT NULL DEFAULT 'active',
+	retry_at timestamptz,
+	last_error text,
+	last_error_at timestamptz,
+	down_alerted boolean NOT NULL DEFAULT false,
+	backlog_alerted boolean NOT NULL DEFAULT false,
+	PRIMARY KEY (sink_id, dispatcher)
+) WITH (fillfactor = 50);
+
+-- It can have thousands of ranges, and is saved ten times a second.
+SELECT saga_outbox.compress_quickly('saga_outbox.progress', 'unsettled');
+
+-- Messages that a SQL sink has run, or a consumer has acknowledged, until progress has passed them.
+CREATE TABLE saga_outbox.receipts (
+	id uuid,
+	sink_id integer,
+	others uuid[], -- acknowledged with it
+	PRIMARY KEY (id, sink_id)
+);
+
+CREATE FUNCTION saga_outbox.in_lanes(slot uuid, key text, lanes bigint) RETURNS boolean
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_in_lanes';
+
+-- The positions that each sink has yet to settle or park.  Each of its lanes is in exactly one row.
+CREATE VIEW saga_outbox.unread AS
+SELECT sink_id, lanes, unsettled + saga_outbox.positions_after(ordinal) AS positions, state, retry_at, last_error
+FROM (
+	SELECT sink_id, lanes, ordinal, unsettled, state, retry_at, last_error FROM saga_outbox.progress WHERE ahead IS NULL
+	UNION ALL
+	SELECT sink_id, l.lanes, l.ordinal, unsettled, state, retry_at, last_error
+	FROM saga_outbox.progress p, LATERAL (
+		SELECT bit_or(1::bigint << lane), greatest(p.ordinal, p.ahead[lane + 1])
+		FROM generate_series(0, 63) lane WHERE p.lanes & (1::bigint << lane) <> 0 GROUP BY 2) l (lanes, ordinal)
+	WHERE ahead IS NOT NULL) cursors;

@@ -1,0 +1,71 @@
+
+-- How sinks are dealt out among a database's dispatchers: see src/delivery/deal.h.
+
+-- The numbers of the dispatchers that should deliver to a sink.
+CREATE FUNCTION saga_outbox.carriers(sink integer, dispatchers integer) RETURNS integer[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+	-- Splitting thousands of sinks would multiply their connections and spread the work no better.
+	split_by_default CONSTANT integer := 8;
+	s record;
+BEGIN
+	SELECT most_shares, options ->> 'split' IS NOT NULL AS asked INTO s FROM saga_outbox.sink_definitions WHERE id = sink;
+	IF s.most_shares = 0 OR dispatchers = 1 THEN
+		RETURN '{0}';
+	ELSIF s.most_shares > 1 AND (s.asked OR sink IN (
+		SELECT id FROM saga_outbox.sink_definitions WHERE most_shares > 1 ORDER BY id LIMIT split_by_default))
+	THEN
+		RETURN ARRAY(SELECT generate_series(0, least(s.most_shares, dispatchers) - 1));
+	END IF;
+	RETURN ARRAY[sink % dispatchers];
+END $$;
+
+CREATE FUNCTION saga_outbox.is_misdealt(sink integer, dispatchers integer) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+	RETURN saga_outbox.carriers(sink, dispatchers) <> ARRAY(
+		SELECT CASE WHEN NOT released THEN dispatcher END FROM saga_outbox.progress WHERE sink_id = sink ORDER BY dispatcher);
+END $$;
+
+CREATE FUNCTION saga_outbox.positions_in_lanes(positions int8multirange, lanes bigint) RETURNS int8multirange
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'saga_outbox_positions_in_lanes';
+
+-- Replaces the sink's shares, if they are wrong and nobody has them.  "running" has a bit for each dispatcher.
+CREATE FUNCTION saga_outbox.deal(sink integer, dispatchers integer, running integer) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+	carriers integer[] := saga_outbox.carriers(sink, dispatchers);
+	ordinals bigint[]; -- by lane
+	total record;
+	latest saga_outbox.progress;
+BEGIN
+	SELECT range_agg(unsettled) AS unsettled, sum(delivered) AS delivered, bool_or(backlog_alerted) AS backlog_alerted,
+		max(retry_at) FILTER (WHERE state = 'throttled') AS throttled_until,
+		bool_and(released OR running & (1 << dispatcher) = 0) AS is_free
+	INTO total FROM saga_outbox.progress WHERE sink_id = sink;
+	IF total.is_free IS NOT TRUE OR NOT saga_outbox.is_misdealt(sink, dispatchers) THEN
+		RETURN;
+	END IF;
+
+	ordinals := ARRAY(
+		SELECT greatest(p.ordinal, p.ahead[lane + 1])
+		FROM saga_outbox.progress p, generate_series(0, 63) lane
+		WHERE p.sink_id = sink AND p.lanes & (1::bigint << lane) <> 0 ORDER BY lane);
+	SELECT * INTO latest FROM saga_outbox.progress WHERE sink_id = sink ORDER BY last_error_at DESC NULLS LAST LIMIT 1;
+	DELETE FROM saga_outbox.progress WHERE sink_id = sink;
+
+	-- That the receiver is down, each share finds out for itself, or one with nothing to send would say so for ever.
+	INSERT INTO saga_outbox.progress (sink_id, dispatcher, released, lanes, ordinal, ahead, unsettled, delivered,
+		state, retry_at, last_error, last_error_at, backlog_alerted)
+	SELECT sink, c.dispatcher, false, own.lanes, own.lowest, CASE WHEN own.lowest < own.highest THEN own.ordinals END,
+		saga_outbox.positions_in_lanes(total.unsettled, own.lanes), CASE WHEN c.place = 1 THEN total.delivered ELSE 0 END,
+		CASE WHEN total.throttled_until IS NULL THEN 'active' ELSE 'throttled' END, total.throttled_until,
+		latest.last_error, latest.last_error_at, total.backlog_alerted
+	FROM unnest(carriers) WITH ORDINALITY c (dispatcher, place), LATERAL (
+		SELECT bit_or(1::bigint << lane) FILTER (WHERE is_own), min(ordinals[lane + 1]) FILTER (WHERE is_own),
+			max(ordinals[lane + 1]) FILTER (WHERE is_own), array_agg(CASE WHEN is_own THEN ordinals[lane + 1] ELSE 0 END)
+		FROM generate_series(0, 63) lane, LATERAL (SELECT lane % cardinality(carriers) = c.place - 1) o (is_own)
+	) own (lanes, lowest, highest, ordinals);
+
+	INSERT INTO saga_outbox.requests (sink_id, dispatcher) SELECT sink, d FROM unnest(carriers) d WHERE d > 0;
+END $$;

@@ -1,0 +1,79 @@
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "delivery/deal.h"
+#include "delivery/sinks.h"
+#include "shared/registry.h"
+#include "util/fault.h"
+
+static List *locked_sinks; /* ids of those that could not be dealt just now */
+
+/* Requests the sinks that a change in the crew, or the end of a lock, concerns.  True if any. */
+bool
+deal_review(void)
+{
+	static Statement request_misdealt = {
+		"SELECT saga_outbox.request(id) FROM saga_outbox.sink_definitions"
+		" WHERE saga_outbox.is_misdealt(id, $1)",
+		{INT4OID}};
+	static Crew reviewed;
+	Crew crew = registry_crew();
+	bool any = false;
+	ListCell *cell;
+
+	if (crew.size != reviewed.size || crew.running != reviewed.running)
+		any = query_run(&request_misdealt, ARGUMENTS(argument(Int32GetDatum(crew.size)))) > 0;
+	reviewed = crew;
+
+	foreach(cell, locked_sinks)
+		if (sinks_try_lock(lfirst_int(cell)))
+		{
+			sinks_request(lfirst_int(cell));
+			locked_sinks = foreach_delete_current(locked_sinks, cell);
+			any = true;
+		}
+	return any;
+}
+
+bool
+deal_awaits_lock(void)
+{
+	return locked_sinks != NIL;
+}
+
+void
+deal_sink(int32 id)
+{
+	static Statement query = {"SELECT saga_outbox.deal($1, $2, $3)", {INT4OID, INT4OID, INT4OID}};
+	Crew crew = registry_crew();
+
+	if (sinks_try_lock(id))
+	{
+		query_run(&query, ARGUMENTS(argument(Int32GetDatum(id)), argument(Int32GetDatum(crew.size)),
+									argument(Int32GetDatum((int32) crew.running))));
+		FAULT_POINT("sink_dealt");
+		return;
+	}
+
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	locked_sinks = list_append_unique_int(locked_sinks, id);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Its progress must have been saved in this transaction, and no request be in flight. */
+void
+deal_release(Sink *sink)
+{
+	static Statement query = {
+		"UPDATE saga_outbox.progress SET released = true WHERE sink_id = $1 AND dispatcher = $2",
+		{INT4OID, INT4OID}};
+
+	query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
+								argument(Int32GetDatum(registry_own_number()))));
+	FAULT_POINT("share_released %s", sink->name);
+	registry_note_handover();
+	sinks_request(sink->id);
+	sinks_forget(sink);
+}

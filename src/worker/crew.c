@@ -1,0 +1,97 @@
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "shared/registry.h"
+#include "shared/workers.h"
+#include "util/settings.h"
+#include "worker/crew.h"
+
+/* After a follower has ended unasked, or found no worker slot. */
+#define START_PAUSE SECONDS(2)
+
+/* Followers give their slots up to other databases and to executors, and do not hurry back. */
+#define PAUSE_AFTER_CROWDING SECONDS(30)
+
+static BackgroundWorkerHandle *followers[MAX_DISPATCHERS]; /* by number; NULL if it does not run */
+static int size = 1;
+static uint32 running = 1;
+static Instant next_start_at;
+static bool dismissed;
+
+static void
+reap(Instant now)
+{
+	for (int number = 1; number < MAX_DISPATCHERS; number++)
+	{
+		pid_t pid;
+
+		if (!followers[number] || GetBackgroundWorkerPid(followers[number], &pid) != BGWH_STOPPED)
+			continue;
+		pfree(followers[number]);
+		followers[number] = NULL;
+		running &= ~(1U << number);
+		registry_note_handover();
+		if (number < size)
+			next_start_at = Max(next_start_at, now + START_PAUSE);
+	}
+}
+
+static bool
+start_follower(int number, Instant now)
+{
+	if (now < next_start_at)
+		return false;
+
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	bool started = workers_start_follower(number, &followers[number]);
+
+	MemoryContextSwitchTo(caller);
+	if (started)
+		running |= 1U << number;
+	else
+		next_start_at = now + START_PAUSE;
+	return started;
+}
+
+bool
+crew_tend(void)
+{
+	Instant now = clock_now();
+	bool crowded = registry_is_crowded();
+	int wanted = dismissed || crowded ? 1 : setting_dispatchers;
+	int size_before = size;
+	uint32 running_before = running;
+
+	reap(now);
+	if (crowded && crew_has_followers())
+		next_start_at = now + PAUSE_AFTER_CROWDING;
+
+	/* The numbers have no holes, so the loss of one follower dismisses those after it. */
+	for (size = 1; size < wanted && (followers[size] || start_follower(size, now));)
+		size++;
+	if (size == size_before && running == running_before)
+		return false;
+	registry_set_crew(size, running);
+	return true;
+}
+
+void
+crew_dismiss(void)
+{
+	dismissed = true;
+}
+
+void
+crew_terminate(void)
+{
+	for (int number = 1; number < MAX_DISPATCHERS; number++)
+		if (followers[number])
+			TerminateBackgroundWorker(followers[number]);
+}
+
+bool
+crew_has_followers(void)
+{
+	return running != 1;
+}

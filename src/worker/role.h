@@ -1,0 +1,46 @@
+/*
+ * What a dispatcher does in its rounds besides delivering.  A database's first dispatcher is its
+ * leader, and does all that can be done only once; any others are followers.
+ */
+#ifndef WORKER_ROLE_H
+#define WORKER_ROLE_H
+
+#include "worker/round.h"
+
+typedef struct Agenda
+{
+	Instant now;
+	bool closing;
+	bool running;      /* neither closing nor held */
+	bool housekeeping; /* about once a second while running */
+	bool save;         /* every sink's progress, for a session that waits */
+	bool saw_requests; /* for any dispatcher */
+} Agenda;
+
+/* A round calls the first six in this order. */
+typedef struct Role
+{
+	void (*take_news)(Agenda *agenda); /* before the snapshot, so that none falls between the two */
+	bool (*load)(void);                /* until it has once returned true */
+	bool (*before_requests)(void);     /* true if it has added some; may be NULL */
+	void (*before_delivery)(const Agenda *agenda);
+	RoundResult (*after_delivery)(const Agenda *agenda, Instant *housekeeping_at);
+	void (*after_commit)(const Agenda *agenda, bool more_to_feed);
+
+	/* Between rounds, after sending.  Returns when to call again. */
+	Instant (*end_turn)(bool may_work);
+	Instant (*round_wanted_at)(void);
+	Instant (*next_work_at)(
+		void); /* when a dispatcher is needed again, if this one left; may be NULL */
+} Role;
+
+extern const Role leader_role;
+extern const Role follower_role;
+
+/* For a role that must see what it has written. */
+extern void round_renew_snapshot(void);
+
+/* Polling covers what wakes nobody, such as COMMIT PREPARED. */
+#define IDLE_POLL SECONDS(1)
+
+#endif
