@@ -17,7 +17,6 @@ static BackgroundWorkerHandle *followers[MAX_DISPATCHERS]; /* by number; NULL if
 static int size = 1;
 static uint32 running = 1;
 static Instant next_start_at;
-static bool dismissed;
 
 static void
 reap(Instant now)
@@ -55,11 +54,10 @@ start_follower(int number, Instant now)
 }
 
 bool
-crew_tend(void)
+crew_tend(int wanted)
 {
 	Instant now = clock_now();
 	bool crowded = registry_is_crowded();
-	int wanted = dismissed || crowded ? 1 : setting_dispatchers;
 	int size_before = size;
 	uint32 running_before = running;
 
@@ -68,18 +66,12 @@ crew_tend(void)
 		next_start_at = now + PAUSE_AFTER_CROWDING;
 
 	/* The numbers have no holes, so the loss of one follower dismisses those after it. */
-	for (size = 1; size < wanted && (followers[size] || start_follower(size, now));)
+	for (size = 1; !crowded && size < wanted && (followers[size] || start_follower(size, now));)
 		size++;
 	if (size == size_before && running == running_before)
 		return false;
 	registry_set_crew(size, running);
 	return true;
-}
-
-void
-crew_dismiss(void)
-{
-	dismissed = true;
 }
 
 void

@@ -2,11 +2,9 @@
 #ifndef WORKER_CREW_H
 #define WORKER_CREW_H
 
-/* Brings their number towards the setting.  True if the crew has changed. */
-extern bool crew_tend(void);
-
-/* They hand their shares over and leave, for good. */
-extern void crew_dismiss(void);
+/* Works towards that many dispatchers; the surplus hand over and leave.  True if anything changed.
+ */
+extern bool crew_tend(int wanted);
 
 /* They stop as they do when the server does. */
 extern void crew_terminate(void);

@@ -95,8 +95,7 @@ run_round(void)
 		case ROUND_DONE:
 			break;
 		case ROUND_RESTART:
-			crew_dismiss();
-			if (!stopping && !crew_has_followers() && clock_now() >= next_restart_at)
+			if (!stopping && clock_now() >= next_restart_at)
 			{
 				begin_stopping(NEVER);
 				restart_given_up_at = clock_now() + STOP_GRACE;
