@@ -19,7 +19,7 @@ my %brokers = (kafka => Outbox::Broker::Kafka->new, nats => Outbox::Broker::Nats
 
 sub sql_for ($south)
 {
-	return manual_blocks(
+	return grep { /outbox_create_sink/ } manual_blocks(
 		'scaling', 'sql',
 		'host=ledger.example dbname=ledger' => 'host=127.0.0.1 dbname=postgres port=' . $ledger->port,
 		'host=south.example dbname=shop user=shop' =>
