@@ -55,6 +55,15 @@ CREATE TABLE saga_outbox.batches (
 	positions int8multirange NOT NULL
 ) USING heap;
 
+-- How many messages of each topic a block of the log has: see src/log/census.h.
+CREATE TABLE saga_outbox.censuses (
+	last_ordinal bigint PRIMARY KEY,
+	positions int8multirange NOT NULL,
+	topics text[] NOT NULL,
+	counts integer[] NOT NULL,
+	oldest timestamptz[] NOT NULL
+) USING heap;
+
 -- At most one row: messages up to this ordinal have expired.
 CREATE TABLE saga_outbox.retained (
 	after bigint NOT NULL

@@ -34,7 +34,7 @@ LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_in_lanes';
 
 -- The positions that each sink has yet to settle or park.  Each of its lanes is in exactly one row.
 CREATE VIEW saga_outbox.unread AS
-SELECT sink_id, lanes, unsettled + saga_outbox.positions_after(ordinal) AS positions, state, retry_at, last_error
+SELECT sink_id, lanes, ordinal, unsettled + saga_outbox.positions_after(ordinal) AS positions, state, retry_at, last_error
 FROM (
 	SELECT sink_id, lanes, ordinal, unsettled, state, retry_at, last_error FROM saga_outbox.progress WHERE ahead IS NULL
 	UNION ALL

@@ -5,6 +5,7 @@ CREATE FUNCTION saga_outbox.truncate_segment(segment integer, through bigint) RE
 LANGUAGE plpgsql AS $$
 BEGIN
 	EXECUTE format('TRUNCATE saga_outbox.log_%s', segment);
+	DELETE FROM saga_outbox.censuses WHERE last_ordinal <= through;
 	DELETE FROM saga_outbox.retained;
 	INSERT INTO saga_outbox.retained VALUES (through);
 END $$;

@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "log/batches.h"
+#include "log/census.h"
 #include "log/lanes.h"
 #include "log/topic_index.h"
 
@@ -23,6 +24,7 @@ typedef struct Claim
 {
 	Tally *tally;
 	Spans positions;
+	Spans in_every_lane; /* those that none of the sink's shares has read */
 	Lanes lanes;
 	Filter filter;
 } Claim;
@@ -32,7 +34,68 @@ typedef struct Count
 	TopicIndex *claims;
 	MemoryContext row_context;
 	bool stops_at_first;
+	Spans by_census; /* positions whose rows need not be read */
 } Count;
+
+static void
+add_to_tally(Tally *tally, int64 count, TimestampTz oldest)
+{
+	tally->count += count;
+	tally->oldest = Min(tally->oldest, oldest);
+}
+
+static int64
+size_outside(const Census *census, const Spans *positions)
+{
+	Spans outside = spans_without(&census->positions, positions);
+
+	return spans_size(&outside);
+}
+
+static bool
+wants_all(const Claim *claim, const Census *census)
+{
+	return claim->filter.conditions == NIL && size_outside(census, &claim->in_every_lane) == 0;
+}
+
+static bool
+wants_none(const Claim *claim, const Census *census)
+{
+	return size_outside(census, &claim->positions) == spans_size(&census->positions);
+}
+
+/* If any sink wants only some of a topic's messages, the block's rows must be read anyway. */
+static void
+count_block(const Census *census, void *arg)
+{
+	Count *count = arg;
+	List *tallies = NIL;
+	List *topics = NIL;
+	ListCell *cell;
+	ListCell *topic;
+
+	for (int i = 0; i < census->topic_count; i++)
+		foreach(cell, topic_index_find(count->claims, census->topics[i]))
+		{
+			Claim *claim = lfirst(cell);
+
+			if (wants_none(claim, census))
+				continue;
+			if (!wants_all(claim, census))
+				return;
+
+			/* One share counts for all. */
+			if (lanes_include(claim->lanes, 0))
+			{
+				tallies = lappend(tallies, claim->tally);
+				topics = lappend_int(topics, i);
+			}
+		}
+	forboth(cell, tallies, topic, topics)
+		add_to_tally(lfirst(cell), census->counts[lfirst_int(topic)],
+					 census->oldest[lfirst_int(topic)]);
+	spans_add_all(&count->by_census, &census->positions);
+}
 
 static bool
 count_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
@@ -54,8 +117,7 @@ count_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 		if (!spans_contain(&claim->positions, position) || !row_is_in_lanes(&row, claim->lanes) ||
 			!filter_takes_headers(&claim->filter, &row))
 			continue;
-		claim->tally->count++;
-		claim->tally->oldest = Min(claim->tally->oldest, row_due_at(&row));
+		add_to_tally(claim->tally, 1, row_due_at(&row));
 		counted = true;
 	}
 	MemoryContextSwitchTo(caller);
@@ -72,7 +134,8 @@ read_claim(uint64 row, HTAB *tallies)
 	bool found;
 
 	*claim = (Claim){hash_search(tallies, &sink_id, HASH_ENTER, &found),
-					 spans_from_datum(query_datum(row, 1)), DatumGetUInt64(query_datum(row, 4)),
+					 spans_from_datum(query_datum(row, 1)), spans_from_datum(query_datum(row, 5)),
+					 DatumGetUInt64(query_datum(row, 4)),
 					 filter_make(DatumGetArrayTypeP(query_datum(row, 2)),
 								 headers.isnull ? NULL : DatumGetJsonbP(headers.value))};
 	if (!found)
@@ -86,12 +149,14 @@ tally_sinks(NullableDatum sinks, NullableDatum among, bool stops_at_first, Memor
 {
 	static Statement query = {
 		"SELECT sink_id, u.positions * s.covers * coalesce($2, '{(,)}'), s.topics, s.match_headers,"
-		" u.lanes FROM saga_outbox.unread u JOIN saga_outbox.subscriptions s USING (sink_id)"
+		" u.lanes, s.covers * range_intersect_agg(u.positions) OVER (PARTITION BY sink_id), u.ordinal"
+		" FROM saga_outbox.unread u JOIN saga_outbox.subscriptions s USING (sink_id)"
 		" WHERE $1 IS NULL OR sink_id = ANY ($1)",
 		{INT4ARRAYOID, INT8MULTIRANGEOID},
 		.read_only = true};
 	HASHCTL layout = {.keysize = sizeof(int32), .entrysize = sizeof(Tally), .hcxt = context};
 	HTAB *tallies = hash_create("tallies", 16, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	int64 hindmost = PG_INT64_MAX;
 	Spans wanted;
 
 	SPI_connect();
@@ -102,15 +167,20 @@ tally_sinks(NullableDatum sinks, NullableDatum among, bool stops_at_first, Memor
 				   stops_at_first};
 
 	spans_init(&wanted);
+	spans_init(&count.by_census);
 	for (uint64 i = 0; i < rows; i++)
 	{
 		Claim *claim = read_claim(i, tallies);
 
 		topic_index_add(count.claims, &claim->filter, claim);
-		for (int k = 0; k < claim->positions.count; k++)
-			spans_add(&wanted, claim->positions.items[k].lo, claim->positions.items[k].hi);
+		spans_add_all(&wanted, &claim->positions);
+		hindmost = Min(hindmost, DatumGetInt64(query_datum(i, 6)));
 	}
+	if (!stops_at_first)
+		census_visit(GetActiveSnapshot(), hindmost, count_block, &count);
 	spans_sort(&wanted);
+	spans_sort(&count.by_census);
+	wanted = spans_without(&wanted, &count.by_census);
 	if (wanted.count > 0)
 		log_visit(GetActiveSnapshot(), ALL_SEGMENTS, &wanted, count_row, &count);
 	SPI_finish();

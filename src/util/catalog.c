@@ -100,6 +100,8 @@ find_relations(void)
 	}
 	cached.batches = find_relation("batches");
 	cached.retained = find_relation("retained");
+	cached.censuses = find_relation("censuses");
+	cached.censuses_index = find_relation("censuses_pkey");
 	cached.scheduled = find_relation("scheduled");
 	cached.dedupe_keys = find_relation("dedupe_keys");
 	cached.requests = find_relation("requests");
@@ -204,12 +206,13 @@ catalog_try_lock(void)
 		return CATALOG_BUSY;
 
 	const Catalog *found = catalog();
-	Oid tables[] = {
-		found->batches,   found->retained,     found->scheduled,        found->dedupe_keys,
-		found->requests,  found->holds,        found->sink_definitions, found->subscriptions,
-		found->progress,  found->parked,       found->receipts,         found->saga_definitions,
-		found->saga_runs, found->saga_entries, found->saga_mail,        found->saga_keys,
-		found->inbox,     found->barriers,     found->shelves,          found->refusals};
+	Oid tables[] = {found->batches,          found->retained,      found->scheduled,
+					found->dedupe_keys,      found->requests,      found->holds,
+					found->sink_definitions, found->subscriptions, found->progress,
+					found->parked,           found->receipts,      found->saga_definitions,
+					found->saga_runs,        found->saga_entries,  found->saga_mail,
+					found->saga_keys,        found->inbox,         found->barriers,
+					found->shelves,          found->refusals,      found->censuses};
 
 	return try_lock_tables(found->segments, SEGMENT_COUNT) &&
 				   try_lock_tables(tables, lengthof(tables))

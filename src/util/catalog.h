@@ -16,6 +16,8 @@ typedef struct Catalog
 	Oid segments[SEGMENT_COUNT];
 	Oid batches;
 	Oid retained;
+	Oid censuses;
+	Oid censuses_index;
 	Oid scheduled;
 	Oid dedupe_keys;
 	Oid requests;

@@ -54,6 +54,13 @@ spans_sort(Spans *spans)
 		spans_add(spans, spans->items[i].lo, spans->items[i].hi);
 }
 
+void
+spans_add_all(Spans *spans, const Spans *more)
+{
+	for (int i = 0; i < more->count; i++)
+		spans_add(spans, more->items[i].lo, more->items[i].hi);
+}
+
 /* The index of the first span that ends after the value; the count if none does. */
 int
 spans_search(const Spans *spans, int64 value)
@@ -125,14 +132,26 @@ spans_drop_first(Spans *spans, int64 values)
 Spans
 spans_complement(const Spans *spans, int64 lo, int64 hi)
 {
-	Spans missing;
+	return spans_without(&(Spans){&(Span){lo, hi}, 1}, spans);
+}
 
-	spans_init(&missing);
-	for (int i = spans_search(spans, lo); i < spans->count; i++)
+Spans
+spans_without(const Spans *spans, const Spans *unwanted)
+{
+	Spans rest;
+
+	spans_init(&rest);
+	for (int i = 0; i < spans->count; i++)
 	{
-		spans_add(&missing, lo, Min(spans->items[i].lo, hi));
-		lo = spans->items[i].hi;
+		Span span = spans->items[i];
+
+		for (int k = spans_search(unwanted, span.lo);
+			 k < unwanted->count && unwanted->items[k].lo < span.hi; k++)
+		{
+			spans_add(&rest, span.lo, unwanted->items[k].lo);
+			span.lo = unwanted->items[k].hi;
+		}
+		spans_add(&rest, span.lo, span.hi);
 	}
-	spans_add(&missing, lo, hi);
-	return missing;
+	return rest;
 }

@@ -17,6 +17,7 @@ typedef struct Spans
 
 extern void spans_init(Spans *spans);
 extern void spans_add(Spans *spans, int64 lo, int64 hi);
+extern void spans_add_all(Spans *spans, const Spans *more);
 extern void spans_sort(Spans *spans);
 extern int spans_search(const Spans *spans, int64 value);
 extern bool spans_contain(const Spans *spans, int64 value);
@@ -24,6 +25,7 @@ extern int64 spans_size(const Spans *spans);
 extern void spans_drop_below(Spans *spans, int64 value);
 extern void spans_drop_first(Spans *spans, int64 values);
 extern Spans spans_complement(const Spans *spans, int64 lo, int64 hi);
+extern Spans spans_without(const Spans *spans, const Spans *unwanted);
 
 /* In multirange.c, as they need a server. */
 extern Spans spans_from_datum(Datum multirange);

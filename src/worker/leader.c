@@ -10,6 +10,7 @@
 #include "delivery/retention.h"
 #include "drivers/network.h"
 #include "log/append.h"
+#include "log/census.h"
 #include "log/fence.h"
 #include "log/schedule.h"
 #include "log/sequencer.h"
@@ -108,6 +109,7 @@ sequence(Instant now)
 	{
 		bucket_take(&passes, now);
 		round_renew_snapshot();
+		census_take_if_due(before, sequencer_last_batch()->last_ordinal);
 	}
 	if (sequencer_has_gaps())
 		poll_at = now + GAP_POLL;

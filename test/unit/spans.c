@@ -22,12 +22,12 @@ same(const Spans *spans, uint64 expected)
 	return spans_size(spans) == __builtin_popcountll(expected);
 }
 
-static bool
-operations_agree(void)
+static Spans
+random_spans(uint64 *model)
 {
 	Spans spans;
-	uint64 model = 0;
 
+	*model = 0;
 	spans_init(&spans);
 	for (int i = random_below(30); i > 0; i--)
 	{
@@ -35,10 +35,38 @@ operations_agree(void)
 		int hi = lo + random_below(5);
 
 		spans_add(&spans, lo, hi);
-		model |= bits(lo, hi);
+		*model |= bits(lo, hi);
 	}
 	spans_sort(&spans);
+	return spans;
+}
 
+static bool
+pairs_agree(void)
+{
+	uint64 first_model;
+	uint64 second_model;
+	Spans first = random_spans(&first_model);
+	Spans second = random_spans(&second_model);
+	Spans rest = spans_without(&first, &second);
+
+	spans_add_all(&first, &second);
+	spans_sort(&first);
+
+	bool agree =
+		same(&rest, first_model & ~second_model) && same(&first, first_model | second_model);
+
+	pfree(first.items);
+	pfree(second.items);
+	pfree(rest.items);
+	return agree;
+}
+
+static bool
+operations_agree(void)
+{
+	uint64 model;
+	Spans spans = random_spans(&model);
 	int lo = random_below(63);
 	int hi = random_below(63);
 	Spans missing = spans_complement(&spans, lo, hi);
@@ -63,4 +91,5 @@ void
 test_spans(void)
 {
 	check_property(operations_agree, 20000, "spans behave as sets");
+	check_property(pairs_agree, 20000, "also in unions and differences");
 }

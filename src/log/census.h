@@ -1,0 +1,29 @@
+/*
+ * The leader counts each block of the log by topic, so that the views need not read a large backlog
+ * row by row.  A block with too many topics is left out.
+ */
+#ifndef LOG_CENSUS_H
+#define LOG_CENSUS_H
+
+#include "datatype/timestamp.h"
+#include "utils/snapshot.h"
+
+#include "util/spans.h"
+
+typedef struct Census
+{
+	Spans positions; /* no other block has any of these; some may have no message */
+	int topic_count;
+	Datum *topics;
+	const int32 *counts;
+	const TimestampTz *oldest; /* when the first of them was due */
+} Census;
+
+/* For the leader, after a pass, under a snapshot that shows its batch. */
+extern void census_take_if_due(int64 sequenced_after, int64 last_ordinal);
+
+/* Visits the blocks that end after the ordinal.  What the visitor allocates is freed after each. */
+extern void census_visit(Snapshot snapshot, int64 after,
+						 void (*visit)(const Census *census, void *arg), void *arg);
+
+#endif
