@@ -5,6 +5,10 @@
 CREATE FUNCTION saga_outbox.slot_position(uuid) RETURNS bigint
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_position';
 
+-- The lowest slot with this position.
+CREATE FUNCTION saga_outbox.slot_floor(bigint) RETURNS uuid
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_floor';
+
 CREATE FUNCTION saga_outbox.slot_cmp(uuid, uuid) RETURNS integer
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_cmp';
 

@@ -32,14 +32,22 @@ CREATE TABLE saga_outbox.receipts (
 CREATE FUNCTION saga_outbox.in_lanes(slot uuid, key text, lanes bigint) RETURNS boolean
 LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_in_lanes';
 
+-- How far a share's lanes have come, for each set of them that is level.
+CREATE FUNCTION saga_outbox.lane_cursors(share saga_outbox.progress, OUT lanes bigint, OUT ordinal bigint) RETURNS SETOF record
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE ROWS 1 AS $$
+BEGIN
+	IF share.ahead IS NULL THEN
+		lanes := share.lanes;
+		ordinal := share.ordinal;
+		RETURN NEXT;
+	ELSE
+		RETURN QUERY
+		SELECT bit_or(1::bigint << lane), greatest(share.ordinal, share.ahead[lane + 1])
+		FROM generate_series(0, 63) lane WHERE share.lanes & (1::bigint << lane) <> 0 GROUP BY 2;
+	END IF;
+END $$;
+
 -- The positions that each sink has yet to settle or park.  Each of its lanes is in exactly one row.
 CREATE VIEW saga_outbox.unread AS
-SELECT sink_id, lanes, ordinal, unsettled + saga_outbox.positions_after(ordinal) AS positions, state, retry_at, last_error
-FROM (
-	SELECT sink_id, lanes, ordinal, unsettled, state, retry_at, last_error FROM saga_outbox.progress WHERE ahead IS NULL
-	UNION ALL
-	SELECT sink_id, l.lanes, l.ordinal, unsettled, state, retry_at, last_error
-	FROM saga_outbox.progress p, LATERAL (
-		SELECT bit_or(1::bigint << lane), greatest(p.ordinal, p.ahead[lane + 1])
-		FROM generate_series(0, 63) lane WHERE p.lanes & (1::bigint << lane) <> 0 GROUP BY 2) l (lanes, ordinal)
-	WHERE ahead IS NOT NULL) cursors;
+SELECT sink_id, c.lanes, c.ordinal, unsettled + saga_outbox.positions_after(c.ordinal) AS positions, state, retry_at, last_error
+FROM saga_outbox.progress p, saga_outbox.lane_cursors(p) c;

@@ -17,6 +17,7 @@ CREATE TABLE saga_outbox.parked (
 );
 CREATE INDEX parked_key ON saga_outbox.parked (sink_id, key, position) WHERE holds;
 CREATE INDEX parked_due ON saga_outbox.parked (sink_id, next_attempt_at, position) WHERE next_attempt_at IS NOT NULL;
+CREATE INDEX parked_waiting ON saga_outbox.parked (sink_id) WHERE holds AND status <> 'dead';
 CREATE INDEX parked_dead ON saga_outbox.parked (sink_id) WHERE status = 'dead';
 CREATE INDEX parked_ended ON saga_outbox.parked (ended_at) WHERE ended_at IS NOT NULL;
 

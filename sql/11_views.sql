@@ -29,20 +29,24 @@ WITH routes AS MATERIALIZED (
 		CASE WHEN u.state <> 'active' OR s.paused THEN saga_outbox.visible_error(u.last_error) END AS sink_error
 	FROM saga_outbox.sink_definitions s
 		JOIN saga_outbox.subscriptions r ON r.sink_id = s.id
-		JOIN saga_outbox.unread u ON u.sink_id = s.id)
+		JOIN saga_outbox.unread u ON u.sink_id = s.id),
+unparked AS NOT MATERIALIZED (
+	SELECT m.*, r.name, r.retry_at, r.sink_error, r.unread @> saga_outbox.slot_position(m.slot) AS is_unread
+	FROM saga_outbox.log_by_id m
+		JOIN routes r ON r.covers @> saga_outbox.slot_position(m.slot) AND saga_outbox.in_lanes(m.slot, m.key, r.lanes)
+			AND saga_outbox.matches(m.topic, m.headers, r.topics, r.match_headers)
+	WHERE NOT EXISTS (SELECT FROM saga_outbox.parked p WHERE p.id = m.id AND p.sink_id = r.sink_id))
 
-SELECT m.id, r.name AS sink,
-	CASE WHEN NOT waiting THEN 'delivered' WHEN m.expires_at <= now() THEN 'expired' ELSE 'pending' END AS status,
-	CASE WHEN waiting THEN 0 ELSE 1 END AS attempts,
-	CASE WHEN waiting THEN r.retry_at END AS next_attempt_at,
-	NULL::uuid AS blocked_by,
-	CASE WHEN waiting THEN r.sink_error END AS last_error,
-	m.topic, m.key, m.enqueued_at
-FROM saga_outbox.log_by_id m
-	JOIN routes r ON r.covers @> saga_outbox.slot_position(m.slot) AND saga_outbox.in_lanes(m.slot, m.key, r.lanes)
-		AND saga_outbox.matches(m.topic, m.headers, r.topics, r.match_headers),
-	LATERAL (SELECT r.unread @> saga_outbox.slot_position(m.slot)) w (waiting)
-WHERE NOT EXISTS (SELECT FROM saga_outbox.parked p WHERE p.id = m.id AND p.sink_id = r.sink_id)
+-- With a branch of its own for this status, a query for any other reads only the log's unread end.
+SELECT id, name AS sink, 'delivered'::text AS status, 1 AS attempts, NULL::timestamptz AS next_attempt_at,
+	NULL::uuid AS blocked_by, NULL::text AS last_error, topic, key, enqueued_at
+FROM unparked WHERE NOT is_unread
+
+UNION ALL
+SELECT id, name, CASE WHEN expires_at <= now() THEN 'expired' ELSE 'pending' END, 0, retry_at, NULL::uuid, sink_error,
+	topic, key, enqueued_at
+FROM unparked
+WHERE is_unread AND slot OPERATOR(saga_outbox.#>=#) (SELECT saga_outbox.slot_floor(min(lower(unread))) FROM routes)
 
 UNION ALL
 SELECT p.id, s.name,
@@ -76,6 +80,20 @@ CREATE FUNCTION saga_outbox.unread_backlog(sink integer, OUT messages bigint, OU
 LANGUAGE c STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
 AS 'MODULE_PATHNAME', 'saga_outbox_unread_backlog';
 
+-- Left to itself, the planner can read the whole table for each of thousands of sinks.
+CREATE FUNCTION saga_outbox.parked_backlog(sink integer, OUT messages bigint, OUT oldest timestamptz)
+LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+	SELECT count(*), min(coalesce(deliver_at, enqueued_at)) INTO messages, oldest
+	FROM saga_outbox.parked WHERE sink_id = sink AND holds AND status <> 'dead';
+END $$;
+
+CREATE FUNCTION saga_outbox.count_dead(sink integer) RETURNS bigint
+LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+	RETURN (SELECT count(*) FROM saga_outbox.parked WHERE sink_id = sink AND status = 'dead');
+END $$;
+
 CREATE VIEW saga_outbox.sinks AS
 WITH delayed AS MATERIALIZED (
 	SELECT topic, CASE WHEN EXISTS (SELECT FROM saga_outbox.sink_definitions WHERE match_headers IS NOT NULL) THEN headers END AS headers,
@@ -87,9 +105,9 @@ SELECT s.name, s.kind,
 		WHEN s.paused THEN 'paused'
 		ELSE coalesce(g.trouble, CASE WHEN g.throttled_until >= clock_timestamp() THEN 'throttled' ELSE 'active' END)
 	END AS state,
-	(u.backlog).messages + p.messages AS pending, least((u.backlog).oldest, p.oldest) AS oldest_pending_at,
+	(b.unread).messages + (b.parked).messages AS pending, least((b.unread).oldest, (b.parked).oldest) AS oldest_pending_at,
 	g.delivered + s.reconciled AS delivered,
-	(SELECT count(*) FROM saga_outbox.parked p WHERE p.sink_id = s.id AND p.status = 'dead') AS dead,
+	saga_outbox.count_dead(s.id) AS dead,
 	saga_outbox.visible_error(g.last_error) AS last_error, g.last_error_at, g.retry_at,
 	(SELECT coalesce(sum(d.count), 0)::bigint FROM delayed d
 		WHERE saga_outbox.matches(d.topic, d.headers, s.topics, s.match_headers)) AS scheduled,
@@ -104,7 +122,4 @@ FROM saga_outbox.sink_definitions s,
 			max(retry_at) FILTER (WHERE state = 'throttled') AS throttled_until, max(retry_at) AS retry_at,
 			(array_agg(last_error ORDER BY last_error_at DESC NULLS LAST))[1] AS last_error, max(last_error_at) AS last_error_at
 		FROM saga_outbox.progress WHERE sink_id = s.id) g,
-	LATERAL (SELECT saga_outbox.unread_backlog(s.id) OFFSET 0) u (backlog),
-	LATERAL (
-		SELECT count(*), min(coalesce(deliver_at, enqueued_at)) FROM saga_outbox.parked
-		WHERE sink_id = s.id AND holds AND status <> 'dead') p (messages, oldest);
+	LATERAL (SELECT saga_outbox.unread_backlog(s.id), saga_outbox.parked_backlog(s.id) OFFSET 0) b (unread, parked);

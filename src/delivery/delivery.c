@@ -48,8 +48,7 @@ static bool
 must_evict_window(Sink *sink)
 {
 	return sink->window.log_count > 0 && sink_may_pin_log(sink) &&
-		   dlist_head_element(Delivery, member, &sink->window.from_log)->ordinal <=
-			   sink->reader.evict_through;
+		   dlist_head_element(Delivery, member, &sink->window.from_log)->ordinal <= evict_through;
 }
 
 /* Both loading and feeding decide by the parked rows, so those are brought up to date first. */

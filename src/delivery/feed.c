@@ -34,7 +34,7 @@ typedef struct Offer
 static bool
 is_evicting(const Sink *sink, int64 ordinal)
 {
-	return ordinal <= sink->reader.evict_through && sink_may_pin_log(sink);
+	return ordinal <= evict_through && sink_may_pin_log(sink);
 }
 
 /* A sink that is down leaves its backlog in the log, except to reach something to probe with. */
@@ -175,7 +175,7 @@ read_for_group(Sink **sinks, int candidates, int64 *rows)
 
 		/* What is evicted must be recorded before a later message of its key is looked at. */
 		if (is_evicting(sink, sink->reader.ordinal + 1))
-			through = Min(through, sink->reader.evict_through);
+			through = Min(through, evict_through);
 	}
 	group.reading = count;
 	batches_visit(GetActiveSnapshot(), start, through, visit_row, &group);

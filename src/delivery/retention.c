@@ -2,6 +2,7 @@
 
 #include "delivery/retention.h"
 #include "delivery/sink.h"
+#include "log/ring.h"
 #include "log/scan.h"
 #include "util/catalog.h"
 #include "util/fault.h"
@@ -18,7 +19,7 @@
  */
 #define LONGEST_GRACE SECONDS(600)
 
-static int64 through = NOTHING_EXPIRED; /* fixed for a while, so that sinks can reach it */
+int64 evict_through = NOTHING_EXPIRED; /* fixed for a while, so that sinks can reach it */
 static Instant truncate_at;
 static Instant prune_at;
 static Duration planned_retention;
@@ -27,7 +28,7 @@ static Duration planned_idempotency_retention;
 static void
 plan(int64 ordinal)
 {
-	through = ordinal;
+	evict_through = ordinal;
 	truncate_at = NEVER;
 }
 
@@ -40,7 +41,7 @@ sinks_have_settled(void)
 		" OR NOT unsettled <@ (SELECT saga_outbox.positions_after($1)) LIMIT 1",
 		{INT8OID}};
 
-	return query_run(&query, ARGUMENTS(argument(Int64GetDatum(through)))) == 0;
+	return query_run(&query, ARGUMENTS(argument(Int64GetDatum(evict_through)))) == 0;
 }
 
 /* Rounds lock all segments, and those of many followers would seldom leave a moment free. */
@@ -64,11 +65,11 @@ work_towards_truncation(int current_segment, Instant now)
 		return;
 	lock_acquire(LOCK_SPACE_TRUNCATION, 0, ExclusiveLock, true);
 
-	uint32 locked = ring_lock_expired(current_segment, through, &any_busy);
+	uint32 locked = ring_lock_expired(current_segment, evict_through, &any_busy);
 
 	if (locked != 0 && sinks_have_settled())
 	{
-		ring_truncate(locked, through);
+		ring_truncate(locked, evict_through);
 		FAULT_POINT("log_truncated");
 	}
 
@@ -105,13 +106,6 @@ prune(void)
 	return DatumGetBool(query_datum(0, 0));
 }
 
-void
-retention_ask_sinks(int64 ordinal)
-{
-	for (int i = 0; i < list_length(all_sinks); i++)
-		sink_at(i)->reader.evict_through = ordinal;
-}
-
 Instant
 retention_run(LogFacts *facts, Instant now)
 {
@@ -125,12 +119,11 @@ retention_run(LogFacts *facts, Instant now)
 	}
 
 	facts->segment = ring_choose_segment(facts->segment);
-	if (through == NOTHING_EXPIRED)
+	if (evict_through == NOTHING_EXPIRED)
 		plan(ring_expired_through(facts->segment));
-	facts->expiring_ordinal = through;
-	retention_ask_sinks(through);
+	facts->expiring_ordinal = evict_through;
 
-	bool truncating = through != NOTHING_EXPIRED;
+	bool truncating = evict_through != NOTHING_EXPIRED;
 
 	if (truncating)
 		work_towards_truncation(facts->segment, now);

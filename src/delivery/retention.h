@@ -2,15 +2,11 @@
 #ifndef DELIVERY_RETENTION_H
 #define DELIVERY_RETENTION_H
 
-#include "log/ring.h"
 #include "shared/registry.h"
 
 /* For the leader.  Updates the segment to append to and what is expiring; returns when to call
  * again. */
 extern Instant retention_run(LogFacts *facts, Instant now);
-
-/* Sinks that may pin the log will park what they need from it up to the ordinal. */
-extern void retention_ask_sinks(int64 ordinal);
 
 /* Begins every round. */
 extern void retention_give_way(void);

@@ -82,7 +82,6 @@ typedef struct Reader
 	int64 free_ordinal;
 	bool key_came_free; /* so the scout may have passed a message that could go now */
 	Instant rescout_at;
-	int64 evict_through; /* retention wants the log up to here */
 } Reader;
 
 typedef struct Parking
@@ -163,6 +162,9 @@ typedef struct Sink
 
 /* Of Sink. */
 extern List *all_sinks;
+
+/* Retention wants the log up to this ordinal, so sinks that may pin it park what they need. */
+extern int64 evict_through;
 
 static inline bool
 sink_has_inherited(const Sink *sink, const Message *message)

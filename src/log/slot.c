@@ -95,3 +95,13 @@ SLOT_FUNCTION(le, BoolGetDatum(compare_slots(fcinfo) <= 0));
 SLOT_FUNCTION(ge, BoolGetDatum(compare_slots(fcinfo) >= 0));
 SLOT_FUNCTION(gt, BoolGetDatum(compare_slots(fcinfo) > 0));
 SLOT_FUNCTION(position, Int64GetDatum(slot_position(PG_GETARG_UUID_P(0))));
+
+PG_FUNCTION_INFO_V1(saga_outbox_slot_floor);
+Datum
+saga_outbox_slot_floor(PG_FUNCTION_ARGS)
+{
+	pg_uuid_t *slot = palloc(sizeof(pg_uuid_t));
+
+	*slot = slot_floor(PG_GETARG_INT64(0));
+	PG_RETURN_UUID_P(slot);
+}

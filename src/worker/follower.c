@@ -1,7 +1,6 @@
 /* A follower delivers its shares, as far as the leader has sequenced and fenced the log. */
 #include "postgres.h"
 
-#include "delivery/retention.h"
 #include "delivery/sink.h"
 #include "log/fence.h"
 #include "shared/registry.h"
@@ -40,8 +39,7 @@ before_delivery(const Agenda *agenda)
 	if (facts.extension != catalog()->extension)
 		return;
 	fence_follow(facts.sendable_ordinal);
-	if (agenda->housekeeping)
-		retention_ask_sinks(facts.expiring_ordinal);
+	evict_through = facts.expiring_ordinal;
 }
 
 static RoundResult

@@ -81,7 +81,6 @@ static bool
 load(void)
 {
 	facts = log_survey();
-	facts.expiring_ordinal = NOTHING_EXPIRED;
 	registry_publish(&facts);
 	registry_note_handover();
 	sequencer_start(GetActiveSnapshot());
