@@ -26,8 +26,10 @@ LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slo
 
 CREATE OPERATOR saga_outbox.#<# (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_lt);
 CREATE OPERATOR saga_outbox.#<=# (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_le);
-CREATE OPERATOR saga_outbox.#>=# (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_ge);
 CREATE OPERATOR saga_outbox.#># (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_gt);
+
+-- It selects the log's unread end.  Statistics are in uuid's order, so the estimate is a small constant.
+CREATE OPERATOR saga_outbox.#>=# (LEFTARG = uuid, RIGHTARG = uuid, FUNCTION = saga_outbox.slot_ge, RESTRICT = areasel);
 
 CREATE OPERATOR CLASS saga_outbox.slot_ops FOR TYPE uuid USING btree AS
 	OPERATOR 1 saga_outbox.#<#,

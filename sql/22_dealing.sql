@@ -39,8 +39,9 @@ DECLARE
 	total record;
 	latest saga_outbox.progress;
 BEGIN
-	SELECT range_agg(unsettled) AS unsettled, sum(delivered) AS delivered, bool_or(backlog_alerted) AS backlog_alerted,
-		max(retry_at) FILTER (WHERE state = 'throttled') AS throttled_until,
+	SELECT range_agg(unsettled) AS unsettled, sum(delivered) AS delivered, max(retry_at) AS retry_at,
+		coalesce(max(state) FILTER (WHERE state <> 'active'), 'active') AS state, -- throttled comes first
+		bool_or(down_alerted) AS down_alerted, bool_or(backlog_alerted) AS backlog_alerted,
 		bool_and(released OR running & (1 << dispatcher) = 0) AS is_free
 	INTO total FROM saga_outbox.progress WHERE sink_id = sink;
 	IF total.is_free IS NOT TRUE OR NOT saga_outbox.is_misdealt(sink, dispatchers) THEN
@@ -54,13 +55,11 @@ BEGIN
 	SELECT * INTO latest FROM saga_outbox.progress WHERE sink_id = sink ORDER BY last_error_at DESC NULLS LAST LIMIT 1;
 	DELETE FROM saga_outbox.progress WHERE sink_id = sink;
 
-	-- That the receiver is down, each share finds out for itself, or one with nothing to send would say so for ever.
 	INSERT INTO saga_outbox.progress (sink_id, dispatcher, released, lanes, ordinal, ahead, unsettled, delivered,
-		state, retry_at, last_error, last_error_at, backlog_alerted)
+		state, retry_at, last_error, last_error_at, down_alerted, backlog_alerted)
 	SELECT sink, c.dispatcher, false, own.lanes, own.lowest, CASE WHEN own.lowest < own.highest THEN own.ordinals END,
 		saga_outbox.positions_in_lanes(total.unsettled, own.lanes), CASE WHEN c.place = 1 THEN total.delivered ELSE 0 END,
-		CASE WHEN total.throttled_until IS NULL THEN 'active' ELSE 'throttled' END, total.throttled_until,
-		latest.last_error, latest.last_error_at, total.backlog_alerted
+		total.state, total.retry_at, latest.last_error, latest.last_error_at, total.down_alerted, total.backlog_alerted
 	FROM unnest(carriers) WITH ORDINALITY c (dispatcher, place), LATERAL (
 		SELECT bit_or(1::bigint << lane) FILTER (WHERE is_own), min(ordinals[lane + 1]) FILTER (WHERE is_own),
 			max(ordinals[lane + 1]) FILTER (WHERE is_own), array_agg(CASE WHEN is_own THEN ordinals[lane + 1] ELSE 0 END)

@@ -3,12 +3,12 @@ import { USER } from './server.mjs';
 
 const RETRIES = { backoff: '20ms', max_backoff: '200ms', max_attempts: 100000 };
 
-function sinks(ports) {
+function sinks(ports, timeout) {
   const post = (port, path) => ({ url: `http://127.0.0.1:${port}/${path}`, format: 'envelope' });
-  const far = (path) => ({ ...post(ports.http, path), timeout: '1s' });
+  const far = (path) => ({ ...post(ports.http, path), timeout });
   const away = {
     conninfo: `host=127.0.0.1 port=${ports.postgres} user=${USER} dbname=postgres sslmode=disable connect_timeout=2`,
-    timeout: '1s',
+    timeout,
     concurrency: 4,
   };
   return [
@@ -48,10 +48,10 @@ const SAGAS = {
 const literal = (value) => `$$${typeof value === 'string' ? value : JSON.stringify(value)}$$`;
 const call = (name, ...values) => `SELECT ${name}(${values.map(literal).join(', ')});`;
 
-/** The SQL that creates them. */
-export function routes(ports) {
+/** The SQL that creates them.  The timeout is for those behind a proxy. */
+export function routes(ports, timeout) {
   return [
-    ...sinks(ports).map(([name, kind, options, topics]) =>
+    ...sinks(ports, timeout).map(([name, kind, options, topics]) =>
       call('outbox_create_sink', name, kind, { ...RETRIES, ...options }, topics),
     ),
     ...Object.entries(SAGAS).map(([name, steps]) => call('saga_define', name, steps, RETRIES)),

@@ -83,7 +83,9 @@ export class World {
     const { primary, proxies } = this;
     const ports = { direct: this.services.port, http: proxies.http.port, postgres: proxies.postgres.port };
     await primary.psql(['--set=sink=sql', '-f', beside('participant.sql'), '-f', beside('application.sql')]);
-    await primary.sql(routes(ports));
+
+    // Where nothing is dropped, a short timeout could only make a busy machine busier.
+    await primary.sql(routes(ports, proxies.http.rate > 0 ? '1s' : '30s'));
     await primary.sql('SELECT poison()');
 
     // Without a directory in their names, functions and workers find the library by the search path.

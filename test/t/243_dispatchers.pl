@@ -65,6 +65,16 @@ $node->reconfigure('saga_outbox.backlog_alert_after', '1ms');
 $node->becomes('SELECT count(*) FROM saga_outbox.progress WHERE backlog_alerted', 3, 'all notice an old backlog');
 is($node->sql(alerts('old_backlog', 'down')), 1, 'which does too');
 $node->sink_shows('down', 'state, pending', 'down|300', 'the view counts every share');
+my $attempts = 'SELECT sum(attempts) FROM saga_outbox.parked';
+my $spent = $node->sql($attempts);
+for my $count (2, 3)
+{
+	$node->reconfigure('saga_outbox.dispatchers', $count);
+	$node->is_dealt('down', join(' ', 0 .. $count - 1), "it is handed over to $count");
+	$receiver->await_count('down', requests => $receiver->count('down', 'requests') + 10);
+}
+is($node->sql("SELECT saga_outbox.sync(); $attempts") =~ s/.*\n//r, $spent, 'which spends no attempts');
+is($node->sql(alerts('sink_down', 'down')), 1, 'and raises no alert');
 $node->reconfigure('saga_outbox.backlog_alert_after', '1h');
 $receiver->rules;
 $node->drain('down');
