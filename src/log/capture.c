@@ -251,7 +251,7 @@ saga_outbox_capture_change(PG_FUNCTION_ARGS)
 				errmsg("this function is for the triggers that outbox_capture() creates"));
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		capture_truncate(trigger);
-	else
+	else if (!partitions_is_being_restored(trigger->tg_relation))
 	{
 		if (!fcinfo->flinfo->fn_extra)
 			fcinfo->flinfo->fn_extra = prepare_capture(trigger, fcinfo->flinfo->fn_mcxt);

@@ -7,6 +7,7 @@
 #include "commands/event_trigger.h"
 #include "commands/trigger.h"
 #include "storage/lmgr.h"
+#include "utils/guc.h"
 #include "utils/syscache.h"
 
 #include "util/catalog.h"
@@ -91,6 +92,17 @@ adds_partition(Node *statement)
 }
 
 /* It must leave other commands alone: a restore brings the partitions' triggers itself. */
+/*
+ * A parallel pg_restore can create a parent's triggers before it loads the partitions.  It adds a
+ * partition's key only after that, and like every dump turns this setting off.
+ */
+bool
+partitions_is_being_restored(Relation table)
+{
+	return !check_function_bodies && table->rd_rel->relispartition &&
+		   partitions_primary_key(table) == NIL;
+}
+
 PG_FUNCTION_INFO_V1(saga_outbox_after_table_command);
 Datum
 saga_outbox_after_table_command(PG_FUNCTION_ARGS)

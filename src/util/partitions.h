@@ -18,4 +18,7 @@ extern bool partitions_truncated_with_parent(Relation table, Oid origin);
 /* The numbers of its columns, in the key's order; NIL if it has none. */
 extern List *partitions_primary_key(Relation table);
 
+/* Whether a row that has been inserted is one that a dump is putting back. */
+extern bool partitions_is_being_restored(Relation table);
+
 #endif

@@ -20,7 +20,7 @@ $node->command_ok(['pg_dump', '--format=directory', "--file=$dump", 'postgres'],
 my $changes = q{SELECT string_agg(concat_ws(' ', payload ->> 'op', key, payload ->> 'after',
 	payload ->> 'partition'), ', ' ORDER BY id) FROM saga_outbox.messages WHERE topic = 'it''s changed'};
 my $dumped = $node->sql($changes);
-my %ways = (serial => '--jobs=1', parallel => '--jobs=4');
+my %ways = (serial => '--jobs=1', parallel => '--jobs=4', early => $node->triggers_first($dump, 'orders'));
 for my $way (sort keys %ways)
 {
 	$node->sql("CREATE DATABASE $way");

@@ -21,19 +21,18 @@ my $undone = $node->run_steps(\@steps,
 	a => 'SELECT add(1, -10); DELETE FROM moods; INSERT INTO dropped VALUES (1)');
 my $kept = $node->run_steps(\@steps, a => 'SELECT add(2, -10)');
 $node->await_step($_, 'go') for $undone, $kept;
-$node->sql('DROP TABLE dropped');
+$node->sql(q{DROP TABLE dropped; INSERT INTO moods VALUES ('glad')});
 $node->crash;
 $node->refuses('SELECT add(1, 1)', qr/locked/, 'a lock outlasts a crash');
 
 my $dump = $node->basedir . '/dump';
 $node->command_ok([ 'pg_dump', '--format=directory', "--file=$dump", 'postgres' ], 'pg_dump');
-for my $jobs (1, 4)
+my %ways = (serial => '--jobs=1', parallel => '--jobs=4', early => $node->triggers_first($dump, 'moods'));
+for my $way (sort keys %ways)
 {
-	$node->sql("CREATE DATABASE jobs$jobs");
-	$node->command_ok(
-		[ 'pg_restore', '--exit-on-error', "--jobs=$jobs", "--dbname=jobs$jobs", $dump ],
-		"restore with $jobs job(s)");
-	$node->use_database("jobs$jobs");
+	$node->sql("CREATE DATABASE $way");
+	$node->command_ok([ 'pg_restore', '--exit-on-error', $ways{$way}, "--dbname=$way", $dump ], "$way restore");
+	$node->use_database($way);
 	$node->refuses($_, qr/locked by global transaction $undone/, 'the locks are there')
 	  for 'SELECT add(1, 1)', q{INSERT INTO moods VALUES ('sad')}, 'TRUNCATE any_mood';
 	$node->sql("BEGIN; SELECT undo_join('$undone', 'a'); SELECT add(1, -10); COMMIT");
@@ -41,7 +40,7 @@ for my $jobs (1, 4)
 	is( $node->saga_wait($undone) . ' ' . $node->saga_wait($kept),
 		'compensated completed',
 		'both end');
-	is($node->sql('TABLE item_counts; TABLE moods'), "100 90 100\nsad|items",
+	is($node->sql('TABLE item_counts; TABLE moods ORDER BY 1'), "100 90 100\nsad|items\nglad|",
 		'with the right rows');
 	is($node->held, 0, 'and no lock');
 }

@@ -164,6 +164,18 @@ sub _dealt_to ($sink)
 # The numbers of the dispatchers that have a share of the sink, joined by spaces.
 sub dealt_to ($self, $sink) { return $self->sql(_dealt_to($sink)); }
 
+# An option for pg_restore: an order that a parallel restore may take, with the row triggers of
+# partitioned tables before the data of their partitions.
+sub triggers_first ($self, $dump, $table)
+{
+	my ($contents) = PostgreSQL::Test::Utils::run_command(['pg_restore', '--list', $dump]);
+	$contents =~ s/^(.* TRIGGER public $table \S+(?<!_truncate) .*\n)//m or die "$table has no trigger";
+	my $trigger = $1;
+	$contents =~ s/^(?=.* TABLE DATA )/$trigger/m;
+	PostgreSQL::Test::Utils::append_to_file("$dump.list", $contents);
+	return "--use-list=$dump.list";
+}
+
 # Kilobytes of private memory that the dispatcher has now.
 sub dispatcher_memory ($self)
 {
