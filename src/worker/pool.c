@@ -10,6 +10,7 @@
 #include "shared/registry.h"
 #include "shared/workers.h"
 #include "util/settings.h"
+#include "worker/crew.h"
 #include "worker/pool.h"
 
 /* After this long without a pause, an executor may be holding up other work. */
@@ -255,8 +256,9 @@ add_help(Owner *owner, Instant now)
 		return;
 	if (stuck < count_executors(owner->role))
 		seats_announce(owner->role, NULL);
-	else if (!registry_is_crowded())
-		start_executor(owner, now);
+	else if (!registry_is_crowded() && !start_executor(owner, now) &&
+			 executor_count < setting_max_executors && crew_has_followers())
+		registry_ask_for_room(); /* followers only add speed */
 }
 
 static int
