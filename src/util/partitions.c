@@ -1,13 +1,16 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/table.h"
+#include "access/relation.h"
+#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_trigger.h"
 #include "commands/event_trigger.h"
 #include "commands/trigger.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "util/catalog.h"
@@ -77,21 +80,6 @@ partitions_primary_key(Relation table)
 	return columns;
 }
 
-static bool
-adds_partition(Node *statement)
-{
-	ListCell *cell;
-
-	if (IsA(statement, CreateStmt))
-		return ((CreateStmt *) statement)->partbound != NULL;
-	if (IsA(statement, AlterTableStmt))
-		foreach(cell, ((AlterTableStmt *) statement)->cmds)
-			if (((AlterTableCmd *) lfirst(cell))->subtype == AT_AttachPartition)
-				return true;
-	return false;
-}
-
-/* It must leave other commands alone: a restore brings the partitions' triggers itself. */
 /*
  * A parallel pg_restore can create a parent's triggers before it loads the partitions.  It adds a
  * partition's key only after that, and like every dump turns this setting off.
@@ -103,12 +91,54 @@ partitions_is_being_restored(Relation table)
 		   partitions_primary_key(table) == NIL;
 }
 
+/* The table that the statement adds a partition to; NULL if it adds none. */
+static RangeVar *
+parent_of_new_partition(Node *statement)
+{
+	ListCell *cell;
+
+	if (IsA(statement, CreateStmt) && ((CreateStmt *) statement)->partbound)
+		return linitial(((CreateStmt *) statement)->inhRelations);
+	if (IsA(statement, AlterTableStmt))
+		foreach(cell, ((AlterTableStmt *) statement)->cmds)
+			if (((AlterTableCmd *) lfirst(cell))->subtype == AT_AttachPartition)
+				return ((AlterTableStmt *) statement)->relation;
+	return NULL;
+}
+
+/* It does without catalog(), so that other tables' DDL goes on while the schema awaits an update.
+ */
+static bool
+passes_on_our_trigger(const RangeVar *name)
+{
+	Relation parent = relation_openrv_extended(name, AccessShareLock, true);
+	Oid our_schema = get_namespace_oid("saga_outbox", true);
+	bool found = false;
+
+	if (!parent)
+		return false;
+	for (int i = 0; parent->trigdesc && i < parent->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &parent->trigdesc->triggers[i];
+
+		found |=
+			TRIGGER_FOR_ROW(trigger->tgtype) && get_func_namespace(trigger->tgfoid) == our_schema;
+	}
+	relation_close(parent, AccessShareLock);
+	return found;
+}
+
+/* It must leave other commands alone: a restore brings the partitions' triggers itself. */
 PG_FUNCTION_INFO_V1(saga_outbox_after_table_command);
 Datum
 saga_outbox_after_table_command(PG_FUNCTION_ARGS)
 {
-	if (CALLED_AS_EVENT_TRIGGER(fcinfo) &&
-		adds_partition(((EventTriggerData *) fcinfo->context)->parsetree))
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		PG_RETURN_VOID();
+
+	RangeVar *parent = parent_of_new_partition(((EventTriggerData *) fcinfo->context)->parsetree);
+
+	if (parent && passes_on_our_trigger(parent))
 		OidFunctionCall0(catalog_function("equip_new_partitions"));
 	PG_RETURN_VOID();
 }

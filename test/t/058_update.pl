@@ -34,7 +34,14 @@ $node->call('outbox_capture', 'orders', 'order');
 $node->sql(
 	q{CREATE TABLE stock (id int PRIMARY KEY);
 	  SELECT undo_track('stock');
-	  CREATE TABLE days (day date) PARTITION BY RANGE (day)});
+	  CREATE TABLE days (day date) PARTITION BY RANGE (day);
+	  CREATE TRIGGER own BEFORE UPDATE ON days FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+	  CREATE TABLE captured (id int PRIMARY KEY) PARTITION BY LIST (id);
+	  CREATE TABLE nested PARTITION OF captured FOR VALUES IN (1) PARTITION BY LIST (id);
+	  SELECT outbox_capture('captured', 'order');
+	  CREATE TABLE tracked (id int PRIMARY KEY) PARTITION BY LIST (id);
+	  SELECT undo_track('tracked');
+	  CREATE TABLE loose (id int PRIMARY KEY)});
 $node->sql_sink('here');
 $node->call('outbox_pause', 'here');
 $receiver->rules({ fault => 'hang' });
@@ -69,7 +76,8 @@ my @uses = (
 	q{SELECT outbox_enqueue_bytes('t', 'x')},
 	q{INSERT INTO orders VALUES (1)},
 	q{INSERT INTO stock VALUES (1)},
-	q{CREATE TABLE all_days PARTITION OF days DEFAULT},
+	(map { "CREATE TABLE part PARTITION OF $_ DEFAULT" } qw(captured nested tracked)),
+	q{ALTER TABLE captured ATTACH PARTITION loose DEFAULT},
 	q{SELECT * FROM outbox_read()},
 	q{SELECT outbox_last_cursor()},
 	q{SELECT outbox_wait('t')},
@@ -87,6 +95,10 @@ my @uses = (
 	q{SELECT outbox_prepare('t', '-1', '{"sql": "act"}')},
 	q{TABLE saga_outbox.health});
 $node->refuses($_, $advice, "on an old schema: $_") for @uses;
+is(scalar $node->psql('postgres', $_), 0, "but not: $_")
+  for 'CREATE TABLE all_days PARTITION OF days DEFAULT',
+  'ALTER TABLE days DETACH PARTITION all_days; ALTER TABLE days ATTACH PARTITION all_days DEFAULT',
+  'ALTER TABLE IF EXISTS missing ATTACH PARTITION loose DEFAULT';
 
 is($node->await_worker('dispatcher'), $dispatcher, 'the dispatcher waits, and does not loop');
 is($receiver->count('t', 'requests') + $receiver->count('web/call', 'requests'),
