@@ -1,0 +1,73 @@
+/* What a leader and its followers tell each other. */
+#include "postgres.h"
+
+#include "shared/registry_entries.h"
+#include "util/settings.h"
+
+/* A follower that has outlived its leader gets the last that it saw. */
+Crew
+registry_crew(void)
+{
+	static Crew crew;
+
+	SpinLockAcquire(&registry->mutex);
+
+	const Dispatcher *leader = find_leader(MyDatabaseId);
+
+	if (leader)
+		crew = leader->crew;
+	SpinLockRelease(&registry->mutex);
+	return crew;
+}
+
+/* Someone else will take up messages that may have been sent, with no record of that. */
+void
+registry_note_handover(void)
+{
+	SpinLockAcquire(&registry->mutex);
+
+	Dispatcher *leader = find_leader(MyDatabaseId);
+
+	if (leader)
+		leader->crew.inherited_through = leader->log.highest_position;
+	SpinLockRelease(&registry->mutex);
+}
+
+void
+registry_wake_followers(void)
+{
+	Latch *latches[MAX_DISPATCHERS];
+	int count = 0;
+
+	if (own_entry->crew.running == 1)
+		return;
+	SpinLockAcquire(&registry->mutex);
+	for (int i = 0; i < max_worker_processes; i++)
+		if (is_follower(&registry->dispatchers[i]) && !registry->dispatchers[i].news)
+		{
+			registry->dispatchers[i].news = NEWS_COMMIT;
+			latches[count++] = registry->dispatchers[i].latch;
+		}
+	SpinLockRelease(&registry->mutex);
+	while (count > 0)
+		SetLatch(latches[--count]);
+}
+
+void
+registry_set_crew(int size, uint32 running)
+{
+	SpinLockAcquire(&registry->mutex);
+	own_entry->crew.size = size;
+	own_entry->crew.running = running;
+	SpinLockRelease(&registry->mutex);
+	registry_wake_followers();
+}
+
+void
+registry_ask_followers_to_save(uint64 ticket)
+{
+	SpinLockAcquire(&registry->mutex);
+	own_entry->crew.ticket = ticket;
+	SpinLockRelease(&registry->mutex);
+	registry_wake_followers();
+}

@@ -1,0 +1,77 @@
+/* The registry as it lies in shared memory, for the files that implement registry.h. */
+#ifndef SHARED_REGISTRY_ENTRIES_H
+#define SHARED_REGISTRY_ENTRIES_H
+
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "storage/spin.h"
+
+#include "shared/registry.h"
+
+typedef struct Dispatcher
+{
+	Oid database; /* InvalidOid in a free entry */
+	int number;
+	int pid;
+	Latch *latch;
+	uint32 news;
+	uint64 answered;
+
+	/* A leader's. */
+	TimestampTz earliest_scheduled;
+	LogFacts log;
+	Crew crew;
+} Dispatcher;
+
+typedef struct Registry
+{
+	slock_t mutex;
+	Latch *launcher;
+	Instant launcher_asked_at; /* when a session last tried to start one */
+	bool crowded;              /* a database is waiting for a worker slot */
+	Instant room_wanted_until; /* a dispatcher is waiting for one, for an executor */
+	bool overflowed;           /* a note was lost */
+	uint64 last_ticket;
+	int note_count;
+	Note notes[MAX_NOTES];
+	Dispatcher dispatchers[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
+} Registry;
+
+extern Registry *registry;
+extern Dispatcher *own_entry; /* in a dispatcher */
+
+/* Any of the database's, and its leader if that runs. */
+static inline Dispatcher *
+find_dispatcher(Oid database)
+{
+	Dispatcher *found = NULL;
+
+	for (int i = 0; i < max_worker_processes && !(found && found->number == LEADER); i++)
+		if (registry->dispatchers[i].database == database)
+			found = &registry->dispatchers[i];
+	return found;
+}
+
+static inline Dispatcher *
+find_leader(Oid database)
+{
+	Dispatcher *found = find_dispatcher(database);
+
+	return found && found->number == LEADER ? found : NULL;
+}
+
+static inline bool
+is_follower(const Dispatcher *dispatcher)
+{
+	return dispatcher->database == MyDatabaseId && dispatcher->number != LEADER;
+}
+
+static inline void
+unlock_and_wake(Latch *latch)
+{
+	SpinLockRelease(&registry->mutex);
+	if (latch)
+		SetLatch(latch);
+}
+
+#endif
