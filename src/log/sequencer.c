@@ -8,6 +8,7 @@
 #include "log/fence.h"
 #include "log/gaps.h"
 #include "log/sequencer.h"
+#include "shared/registry.h"
 #include "util/fault.h"
 
 /* Keeps a pass near a millisecond. */
@@ -16,6 +17,7 @@
 typedef struct PassScan
 {
 	LogScan *scan;
+	TransactionId synchronous_from;
 	TransactionId last_xmin;
 	XLogRecPtr commit_lsn; /* the latest of the visible rows' asynchronous commits */
 } PassScan;
@@ -34,7 +36,24 @@ sequencer_start(Snapshot snapshot)
 
 	gaps_init(&gaps, &unsequenced, ReadNextTransactionId());
 	MemoryContextSwitchTo(caller);
+	registry_note_asynchronous(); /* nobody has listened until now */
 	fence_start(last_batch.last_ordinal);
+}
+
+/*
+ * PostgreSQL keeps one commit position for every 32 transactions, and our own asynchronous commits
+ * move it.  Going by that for a synchronous commit would cost a second flush.
+ */
+static void
+note_commit(PassScan *pass, TransactionId xid)
+{
+	if (xid == pass->last_xmin || TransactionIdFollowsOrEquals(xid, pass->synchronous_from))
+		return;
+
+	XLogRecPtr commit_lsn = TransactionIdGetCommitLSN(xid);
+
+	pass->last_xmin = xid;
+	pass->commit_lsn = Max(pass->commit_lsn, commit_lsn);
 }
 
 static int64
@@ -45,14 +64,8 @@ seek(void *arg, int64 from, int64 end, bool *visible)
 	HeapTuple tuple = position < end ? log_scan_fetch(pass->scan) : NULL;
 
 	*visible = tuple != NULL;
-	if (tuple && HeapTupleHeaderGetXmin(tuple->t_data) != pass->last_xmin)
-	{
-		pass->last_xmin = HeapTupleHeaderGetXmin(tuple->t_data);
-
-		XLogRecPtr commit_lsn = TransactionIdGetCommitLSN(pass->last_xmin);
-
-		pass->commit_lsn = Max(pass->commit_lsn, commit_lsn);
-	}
+	if (tuple)
+		note_commit(pass, HeapTupleHeaderGetXmin(tuple->t_data));
 	return position;
 }
 
@@ -69,7 +82,7 @@ next_xid(void *arg)
 bool
 sequencer_pass(Snapshot snapshot)
 {
-	PassScan pass = {log_scan_begin(snapshot, ALL_SEGMENTS)};
+	PassScan pass = {log_scan_begin(snapshot, ALL_SEGMENTS), registry_synchronous_from()};
 	size_t size = snapshot->xcnt * sizeof(TransactionId);
 	GapView view = {.running = palloc(size),
 					.running_count = (int) snapshot->xcnt,

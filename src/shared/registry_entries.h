@@ -19,6 +19,7 @@ typedef struct Dispatcher
 
 	/* A leader's. */
 	TimestampTz earliest_scheduled;
+	FullTransactionId synchronous_from;
 	LogFacts log;
 	Crew crew;
 } Dispatcher;

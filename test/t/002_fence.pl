@@ -14,10 +14,11 @@ $node->http_sink('t', $receiver);
 
 sub commit_unflushed
 {
-	my ($topic, $payload) = @_;
+	my ($topic, $payload, $how) = @_;
 	my $writer = $node->sql(q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
+	$node->drain('t');
 	kill 'STOP', $writer;
-	$node->sql("SET synchronous_commit = off; SELECT outbox_enqueue('$topic', '$payload')");
+	$node->sql(sprintf $how // 'SET synchronous_commit = off; %s', "SELECT outbox_enqueue('$topic', '$payload')");
 	return $writer;
 }
 
@@ -35,7 +36,17 @@ $receiver->await_count('t', 'accepted', 1);
 lose_power($writer);
 is($node->sql('SELECT payload FROM saga_outbox.messages'), '1', 'what was sent survives a crash');
 
-$node->drain('t');
+# The message has a transaction id of its own, and the commit turns asynchronous at the last moment.
+$node->sql(
+	q{CREATE TABLE late (n int);
+	  CREATE FUNCTION hurry() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN SET synchronous_commit = off; RETURN NULL; END';
+	  CREATE CONSTRAINT TRIGGER hurry AFTER INSERT ON late INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION hurry()});
+$node->http_sink('late', $receiver);
+$writer = commit_unflushed('late', 1, 'BEGIN; INSERT INTO late VALUES (1); SAVEPOINT s; %s; COMMIT');
+$receiver->await_count('late', 'accepted', 1);
+lose_power($writer);
+is($node->sql('TABLE late'), '1', 'also from a savepoint, when a deferred trigger changes the setting');
+
 $writer = commit_unflushed('read', 2);
 my $cursor = $node->sql(q{SELECT cursor FROM outbox_read(NULL, '{read}')});
 $node->sql('SET synchronous_commit = off; SELECT outbox_hold()');
