@@ -14,6 +14,9 @@ CHECKED_OPTIONS=(--enable-cassert --enable-tap-tests --with-ssl=openssl --with-l
 	CPPFLAGS=-DUSE_VALGRIND CFLAGS='-Og -g1 -fno-omit-frame-pointer')
 CHECKED_PARTS=(. contrib/dblink contrib/pgstattuple)
 
+# pg_upgrade can fail from a minor release that came out after the new server's. Raise these together.
+CONDA_RELEASES=([16]=16.14 [17]=17.10 [18]=18.6)
+
 major_of() { "$1" --version | grep -oE '[0-9]+' | sed -n 1p; }
 
 # is_server PG_CONFIG MAJOR
@@ -28,7 +31,12 @@ fetch_from_conda() {
 		"or install micromamba, with which it is fetched from conda-forge."
 	say "Fetching PostgreSQL $wanted from conda-forge into $prefix"
 	quietly "$prefix.log" micromamba create --yes --root-prefix "$cache/conda" --prefix "$prefix" \
-		--override-channels --channel conda-forge "postgresql=$wanted"
+		--override-channels --channel conda-forge "postgresql=${CONDA_RELEASES[wanted]:-$wanted}"
+}
+
+is_pinned_release() {
+	[[ $wanted == checked || -z ${CONDA_RELEASES[wanted]:-} ||
+		$("$prefix/bin/pg_config" --version) == "PostgreSQL ${CONDA_RELEASES[wanted]}" ]]
 }
 
 # From the repositories that offer the binary package, with no change to the machine's own lists.
@@ -91,10 +99,10 @@ prefix=$cache/postgresql-$wanted
 exec {lock}>"$prefix.lock"
 flock "$lock"
 
-# One that was built in another way is built again.
+# One that was built in another way, or is of another release, is made again.
 recipe=
 [[ $wanted != checked ]] || recipe="${CHECKED_OPTIONS[*]} ${CHECKED_PARTS[*]}"
-if [[ ! -e $prefix/complete || $(<"$prefix/complete") != "$recipe" ]]; then
+if [[ ! -e $prefix/complete || $(<"$prefix/complete") != "$recipe" ]] || ! is_pinned_release; then
 	rm -rf "$prefix" "$prefix.log"
 	if [[ $wanted == checked ]]; then build_checked; else fetch_from_conda; fi >&2
 	echo "$recipe" >"$prefix/complete"
