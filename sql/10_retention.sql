@@ -28,8 +28,11 @@ BEGIN
 	GET DIAGNOSTICS most = ROW_COUNT;
 
 	-- Without its row here, a message that is still in the log would count as delivered.
+	-- A restore can load these rows before the log, and before anything that holds the database.
 	DELETE FROM saga_outbox.parked WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM saga_outbox.parked WHERE ended_at < cutoff AND position < lowest_in_log
+			AND sink_id = ANY (ARRAY(
+				SELECT s.id FROM saga_outbox.sink_definitions s JOIN saga_outbox.installation i ON i.id = s.installation))
 		LIMIT step FOR UPDATE SKIP LOCKED));
 	GET DIAGNOSTICS deleted = ROW_COUNT;
 	most := greatest(most, deleted);

@@ -21,6 +21,10 @@ my $delayed = $node->enqueue('t', -1, deliver_at => \q{now() + '1h'});
 $node->sink_shows('t', 'pending, delivered, dead', '1|1|1', 'delivered, dead and blocked messages');
 $node->sql(q{SELECT outbox_pause('t')});
 $node->enqueue_range('t', 4, 100, q{'backlog'});
+$node->http_sink('unwanted', $receiver, max_attempts => 1);
+my $discarded = $node->enqueue('unwanted', 2);
+$node->sink_shows('unwanted', 'dead', 1, 'and a dead letter to discard');
+$node->sql("SELECT outbox_discard('unwanted', '$discarded')");
 $receiver->rules;
 
 # Its position is a gap in the dump.
@@ -60,6 +64,21 @@ for my $way (sort keys %ways)
 	is($node->enqueue('t', -3, dedupe_key => 'once'), $first, 'dedupe keys are restored');
 	is($node->sql("SELECT outbox_cancel('$delayed')"), 't', 'so are delayed messages');
 }
+
+# A parallel restore can load parked messages first.  Here they are past any retention time.
+my $prune = "SELECT saga_outbox.prune('infinity', 9223372036854775807)";
+my $kept = "SELECT count(*) FROM saga_outbox.parked WHERE id = '$discarded'";
+$node->sql('CREATE DATABASE piecemeal');
+$node->use_database('piecemeal')->sql('CREATE EXTENSION saga_outbox');
+for my $table (qw(parked sink_definitions))
+{
+	$node->command_ok(['pg_restore', '--data-only', "--table=$table", '--dbname=piecemeal', $dump],
+		"$table is loaded");
+	$node->sql($prune);
+	is($node->sql($kept), 1, 'the record of a discarded message is not pruned');
+}
+$node->use_database('serial')->sql($prune);
+is($node->sql($kept), 0, 'as it is in an activated database');
 
 $node->finish;
 done_testing();
