@@ -75,5 +75,6 @@ END $$;
 CREATE FUNCTION saga_outbox.after_table_command() RETURNS event_trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_after_table_command';
 
-CREATE EVENT TRIGGER saga_outbox_partitions ON ddl_command_end WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE')
+CREATE EVENT TRIGGER saga_outbox_partitions ON ddl_command_end
+WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE', 'CREATE SCHEMA')
 EXECUTE FUNCTION saga_outbox.after_table_command();

@@ -102,6 +102,18 @@ shown_columns(Relation table, const Trigger *trigger)
 	return columns;
 }
 
+static List *
+key_columns(Relation table)
+{
+	List *columns = partitions_primary_key(table);
+
+	if (columns == NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("captured table \"%s\" has no primary key", RelationGetRelationName(table)),
+				errhint("Add one, or call outbox_uncapture()."));
+	return columns;
+}
+
 static char *
 qualified_name(Oid table)
 {
@@ -119,7 +131,7 @@ prepare_capture(const TriggerData *trigger, MemoryContext context)
 	capture->topic = pstrdup(trigger->tg_trigger->tgargs[0]);
 	capture->table = qualified_name(partitions_trigger_origin(table, trigger->tg_trigger->tgname));
 	prepare_projection(&capture->shown, table, shown_columns(table, trigger->tg_trigger));
-	prepare_projection(&capture->key, table, partitions_primary_key(table));
+	prepare_projection(&capture->key, table, key_columns(table));
 	MemoryContextSwitchTo(caller);
 	return capture;
 }
@@ -251,7 +263,7 @@ saga_outbox_capture_change(PG_FUNCTION_ARGS)
 				errmsg("this function is for the triggers that outbox_capture() creates"));
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		capture_truncate(trigger);
-	else if (!partitions_is_being_restored(trigger->tg_relation))
+	else if (!partitions_is_being_restored(trigger))
 	{
 		if (!fcinfo->flinfo->fn_extra)
 			fcinfo->flinfo->fn_extra = prepare_capture(trigger, fcinfo->flinfo->fn_mcxt);

@@ -148,7 +148,7 @@ saga_outbox_record_undo(PG_FUNCTION_ARGS)
 				errmsg("this function is for the triggers that undo_track() creates"));
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		check_truncate(trigger);
-	else if (!partitions_is_being_restored(trigger->tg_relation))
+	else if (!partitions_is_being_restored(trigger))
 	{
 		if (!fcinfo->flinfo->fn_extra)
 			fcinfo->flinfo->fn_extra = codec_create(trigger->tg_relation, fcinfo->flinfo->fn_mcxt);

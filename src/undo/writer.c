@@ -16,6 +16,7 @@
 #include "undo/writer.h"
 #include "util/catalog.h"
 #include "util/json.h"
+#include "util/partitions.h"
 
 struct Writer
 {
@@ -62,10 +63,11 @@ static void
 open_key(Writer *writer)
 {
 	ResultRelInfo *target = writer->target;
+	Oid key = partitions_key_index(target->ri_RelationDesc);
 	Relation index = NULL;
 
 	for (int i = 0; !index; i++)
-		if (target->ri_IndexRelationDescs[i]->rd_index->indisprimary)
+		if (RelationGetRelid(target->ri_IndexRelationDescs[i]) == key)
 			index = target->ri_IndexRelationDescs[i];
 	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
 	{

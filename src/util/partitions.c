@@ -2,12 +2,12 @@
 
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_trigger.h"
 #include "commands/event_trigger.h"
-#include "commands/trigger.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -57,38 +57,135 @@ partitions_truncated_with_parent(Relation table, Oid origin)
 	return in_list;
 }
 
-List *
-partitions_primary_key(Relation table)
+static HeapTuple
+index_tuple(Oid index)
+{
+	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+
+	if (!tuple)
+		elog(ERROR, "cache lookup failed for index %u", index);
+	return tuple;
+}
+
+static bool
+is_primary(Oid index)
+{
+	HeapTuple tuple = index_tuple(index);
+	bool primary = ((Form_pg_index) GETSTRUCT(tuple))->indisprimary;
+
+	ReleaseSysCache(tuple);
+	return primary;
+}
+
+static bool
+descends_from_primary(Oid index)
+{
+	List *ancestors = get_rel_relispartition(index) ? get_partition_ancestors(index) : NIL;
+	ListCell *cell;
+
+	foreach(cell, ancestors)
+		if (is_primary(lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
+/* Before PostgreSQL 17, ATTACH PARTITION lets a UNIQUE constraint serve the parent's key. */
+Oid
+partitions_key_index(Relation table)
 {
 	List *indexes = RelationGetIndexList(table);
-	List *columns = NIL;
+	Oid own = InvalidOid;
 	ListCell *cell;
 
 	foreach(cell, indexes)
 	{
-		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
-
-		if (!tuple)
-			elog(ERROR, "cache lookup failed for index %u", lfirst_oid(cell));
-
-		Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
-
-		for (int i = 0; index->indisprimary && i < index->indnkeyatts; i++)
-			columns = lappend_int(columns, index->indkey.values[i]);
-		ReleaseSysCache(tuple);
+		if (is_primary(lfirst_oid(cell)))
+			own = lfirst_oid(cell);
+		else if (descends_from_primary(lfirst_oid(cell)))
+			return lfirst_oid(cell);
 	}
+	return own;
+}
+
+List *
+partitions_primary_key(Relation table)
+{
+	Oid key = partitions_key_index(table);
+	List *columns = NIL;
+
+	if (!OidIsValid(key))
+		return NIL;
+
+	HeapTuple tuple = index_tuple(key);
+	Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+
+	for (int i = 0; i < index->indnkeyatts; i++)
+		columns = lappend_int(columns, index->indkey.values[i]);
+	ReleaseSysCache(tuple);
 	return columns;
+}
+
+/* A dump empties the path with set_config().  SET cannot: it leaves a pair of quotes. */
+static bool
+has_settings_of_dump(void)
+{
+	return !check_function_bodies && namespace_search_path[0] == '\0';
+}
+
+/* A partitioned table's key is not valid until every partition below it has its own. */
+static bool
+tree_awaits_key(Relation table, Oid origin)
+{
+	Oid self = RelationGetRelid(table);
+	List *lineage = lcons_oid(self, get_partition_ancestors(self));
+	ListCell *cell;
+
+	foreach(cell, lineage)
+	{
+		Relation member = relation_open(lfirst_oid(cell), AccessShareLock);
+		Oid key = partitions_key_index(member);
+
+		relation_close(member, NoLock);
+		if (OidIsValid(key) ? !get_index_isvalid(key) : lfirst_oid(cell) == origin)
+			return true;
+	}
+	return false;
+}
+
+static void
+log_once_per_statement(Oid origin)
+{
+	static TimestampTz logged_statement;
+
+	if (logged_statement == GetCurrentStatementStartTimestamp())
+		return;
+	logged_statement = GetCurrentStatementStartTimestamp();
+	ereport(LOG,
+			errmsg("rows restored into table \"%s\" are neither captured nor tracked",
+				   get_rel_name(origin)),
+			errdetail("The session has a dump's settings, and the primary key is incomplete."),
+			errhidestmt(true));
 }
 
 /*
  * A parallel pg_restore can create a parent's triggers before it loads the partitions.  It adds a
- * partition's key only after that, and like every dump turns this setting off.
+ * partition's key only after that partition's rows, which may go through the root to a sibling.
  */
 bool
-partitions_is_being_restored(Relation table)
+partitions_is_being_restored(const TriggerData *change)
 {
-	return !check_function_bodies && table->rd_rel->relispartition &&
-		   partitions_primary_key(table) == NIL;
+	Relation table = change->tg_relation;
+
+	if (!TRIGGER_FIRED_BY_INSERT(change->tg_event) || !table->rd_rel->relispartition ||
+		!has_settings_of_dump())
+		return false;
+
+	Oid origin = partitions_trigger_origin(table, change->tg_trigger->tgname);
+
+	if (!tree_awaits_key(table, origin))
+		return false;
+	log_once_per_statement(origin);
+	return true;
 }
 
 /* The table that the statement adds a partition to; NULL if it adds none. */
@@ -128,17 +225,30 @@ passes_on_our_trigger(const RangeVar *name)
 	return found;
 }
 
+static bool
+adds_watched_partition(Node *command)
+{
+	List *statements = IsA(command, CreateSchemaStmt) ? ((CreateSchemaStmt *) command)->schemaElts
+													  : list_make1(command);
+	ListCell *cell;
+
+	foreach(cell, statements)
+	{
+		RangeVar *parent = parent_of_new_partition(lfirst(cell));
+
+		if (parent && passes_on_our_trigger(parent))
+			return true;
+	}
+	return false;
+}
+
 /* It must leave other commands alone: a restore brings the partitions' triggers itself. */
 PG_FUNCTION_INFO_V1(saga_outbox_after_table_command);
 Datum
 saga_outbox_after_table_command(PG_FUNCTION_ARGS)
 {
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		PG_RETURN_VOID();
-
-	RangeVar *parent = parent_of_new_partition(((EventTriggerData *) fcinfo->context)->parsetree);
-
-	if (parent && passes_on_our_trigger(parent))
+	if (CALLED_AS_EVENT_TRIGGER(fcinfo) &&
+		adds_watched_partition(((EventTriggerData *) fcinfo->context)->parsetree))
 		OidFunctionCall0(catalog_function("equip_new_partitions"));
 	PG_RETURN_VOID();
 }

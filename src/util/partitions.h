@@ -5,6 +5,7 @@
 #ifndef UTIL_PARTITIONS_H
 #define UTIL_PARTITIONS_H
 
+#include "commands/trigger.h"
 #include "nodes/pg_list.h"
 #include "utils/rel.h"
 
@@ -15,10 +16,13 @@ extern Oid partitions_trigger_origin(Relation table, const char *row_trigger);
 extern Oid partitions_truncate_origin(Relation table, const char *truncate_trigger);
 extern bool partitions_truncated_with_parent(Relation table, Oid origin);
 
-/* The numbers of its columns, in the key's order; NIL if it has none. */
+/* The index that serves its primary key or an ancestor's; InvalidOid if there is none. */
+extern Oid partitions_key_index(Relation table);
+
+/* The numbers of that index's columns, in the key's order; NIL if it has none. */
 extern List *partitions_primary_key(Relation table);
 
-/* Whether a row that has been inserted is one that a dump is putting back. */
-extern bool partitions_is_being_restored(Relation table);
+/* Whether the change inserts a row that a dump is putting back. */
+extern bool partitions_is_being_restored(const TriggerData *change);
 
 #endif

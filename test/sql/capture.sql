@@ -149,6 +149,39 @@ INSERT INTO events VALUES (11), (21);
 TRUNCATE below, attached;
 SELECT news();
 
+-- A partition that is made with its schema.
+CREATE TABLE visits (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+SELECT outbox_capture('visits', 'v');
+CREATE SCHEMA annex CREATE TABLE other (n int) CREATE TABLE visits_0 PARTITION OF shop.visits FOR VALUES FROM (0) TO (10);
+TRUNCATE annex.visits_0;
+SELECT news();
+DROP TABLE annex.visits_0, annex.other;
+DROP SCHEMA annex;
+
+-- One whose UNIQUE constraint can serve the parent's key.  A dump's settings alone hide nothing.
+CREATE TABLE visits_1 (id int NOT NULL UNIQUE, n int);
+ALTER TABLE visits ATTACH PARTITION visits_1 DEFAULT;
+INSERT INTO visits VALUES (1);
+BEGIN;
+SELECT set_config('check_function_bodies', 'off', true), set_config('search_path', '', true);
+INSERT INTO shop.visits VALUES (2);
+UPDATE shop.visits SET n = 1 WHERE id = 1;
+DELETE FROM shop.visits WHERE id = 2;
+COMMIT;
+SELECT news();
+
+-- A table that has lost its key refuses changes, but for what a dump inserts.
+ALTER TABLE visits DROP CONSTRAINT visits_pkey;
+INSERT INTO visits VALUES (3);
+SET check_function_bodies = off;
+INSERT INTO visits VALUES (3);
+SELECT set_config('search_path', '', false);
+UPDATE shop.visits SET n = 2;
+DELETE FROM shop.visits;
+RESET check_function_bodies;
+INSERT INTO shop.visits VALUES (3);
+SET search_path = shop, public;
+
 -- Bad calls.
 CREATE TABLE keyless (n int);
 CREATE VIEW a_view AS TABLE words;

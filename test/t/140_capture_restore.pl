@@ -5,6 +5,7 @@ use warnings;
 use experimental 'signatures';
 
 use Outbox::Test;
+use PostgreSQL::Test::Utils qw(append_to_file run_command slurp_file);
 
 my $node = Outbox::Node->launch;
 $node->sql(
@@ -42,6 +43,30 @@ for my $way (sort keys %ways)
 		't',
 		'and can be uncaptured, which leaves nothing behind');
 }
+
+# An enum's hash differs between databases, so these rows are loaded through the root.
+$node->add_database('hashed');
+$node->sql(
+	q{CREATE TYPE letter AS ENUM (} . join(', ', map { "'$_'" } 'a' .. 'z', 'A' .. 'Z') . q{);
+	  CREATE TABLE letters (letter letter PRIMARY KEY) PARTITION BY HASH (letter);
+	  CREATE TABLE even PARTITION OF letters FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+	  CREATE TABLE odd PARTITION OF letters FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+	  INSERT INTO letters SELECT unnest(enum_range(NULL::letter));
+	  SELECT outbox_capture('letters', 'all'), outbox_capture('odd', 'some')});
+$dump .= '_hashed';
+$node->command_ok(['pg_dump', '--format=directory', "--file=$dump", 'hashed'], 'pg_dump');
+my @entries = split /\n/, (run_command(['pg_restore', '--list', $dump]))[0];
+my @late = grep { / public even(_pkey)? / && !/ TABLE (ATTACH )?public / } @entries;
+my %is_late = map { $_ => 1 } @late;
+append_to_file("$dump.list", join "\n", (grep { !$is_late{$_} } @entries), @late, '');
+$node->sql('CREATE DATABASE rehashed');
+$node->command_ok(['pg_restore', '--exit-on-error', "--use-list=$dump.list", '--dbname=rehashed', $dump],
+	'one partition is loaded when its sibling is complete');
+is( $node->use_database('rehashed')
+	  ->sql('SELECT count(*) FROM letters; SELECT count(*) FROM saga_outbox.messages'),
+	"52\n0",
+	'which adds no message');
+like(slurp_file($node->logfile), qr/rows restored into table "letters" are neither/, 'and is logged');
 
 $node->finish;
 done_testing();
