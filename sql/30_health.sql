@@ -34,7 +34,8 @@ BEGIN
 		CASE WHEN dispatcher.crowded THEN 'no background worker slot is free'
 			WHEN dispatcher.dispatchers < wanted AND saga_outbox.hold_reason() IS NULL
 				THEN format('only %s of %s dispatchers are running', dispatcher.dispatchers, wanted) END,
-		'Raise max_worker_processes and restart the server. It needs one slot, one per dispatcher of each database, and more for sagas and SQL sinks.');
+		'Raise max_worker_processes and restart the server. It needs one slot, one per dispatcher of each database, and more for sagas and SQL sinks.'
+			|| CASE WHEN dispatcher.crowded THEN '' ELSE ' After ALTER DATABASE, first let the requests in flight end.' END);
 	RETURN NEXT saga_outbox.verdict('preload', 'delivery starts with the server',
 		CASE WHEN current_setting('shared_preload_libraries') !~ '\msaga_outbox\M'
 			THEN 'after a restart, delivery waits for the first use of the extension' END,

@@ -4,6 +4,7 @@
 #include "utils/memutils.h"
 
 #include "delivery/alerts.h"
+#include "delivery/feed.h"
 #include "log/enqueue.h"
 #include "log/fence.h"
 #include "shared/registry.h"
@@ -131,20 +132,16 @@ check_blocked_age(Sink *sink)
 	check_age(sink, sink->parking.oldest_blocked);
 }
 
-/* For a sink with nothing to send. */
+/* With nothing to probe with, a share would say "down" long after the others know better. */
 static void
-calm_down(Sink *sink)
+forget_outage_if_idle(Sink *sink)
 {
-	/* With nothing to probe with, a share would say "down" long after the others know better. */
-	bool forgets_outage =
-		sink->share.among > 1 && breaker_is_down(&sink->breaker) && window_is_empty(&sink->window);
-
-	sink->progress.changed |= forgets_outage || sink->alerts.old_backlog != ALARM_QUIET;
-	sink->alerts.old_backlog = ALARM_QUIET;
-	if (!forgets_outage)
+	if (sink->share.among == 1 || !breaker_is_down(&sink->breaker) || sink_is_stopped(sink) ||
+		!window_is_empty(&sink->window) || sink->parking.due_at != NEVER || feed_is_wanted(sink))
 		return;
 	sink->breaker = (Breaker){.max_pause = sink->breaker.max_pause};
 	sink->alerts.down = ALARM_QUIET;
+	sink->progress.changed = true;
 }
 
 /* Runs in a round, after the sink's verdicts have been recorded. */
@@ -169,8 +166,13 @@ alerts_review(Sink *sink, Instant now)
 				&dlist_head_element(Delivery, member, &sink->window.from_log)->message->slot));
 	else if (sink->reader.stopped_by != NEVER)
 		check_age(sink, sink->reader.stopped_by);
-	else if (!sink->parking.any_rows && sink->reader.ordinal >= fence_sendable())
-		calm_down(sink);
+	else if (sink->alerts.old_backlog != ALARM_QUIET && !sink->parking.any_rows &&
+			 sink->reader.ordinal >= fence_sendable())
+	{
+		sink->alerts.old_backlog = ALARM_QUIET;
+		sink->progress.changed = true;
+	}
+	forget_outage_if_idle(sink);
 }
 
 static bool

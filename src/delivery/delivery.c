@@ -47,8 +47,12 @@ note_needs(Sink *sink)
 static bool
 must_evict_window(Sink *sink)
 {
-	return sink->window.log_count > 0 && sink_may_pin_log(sink) &&
-		   dlist_head_element(Delivery, member, &sink->window.from_log)->ordinal <= evict_through;
+	if (sink->window.log_count == 0 || !sink_may_pin_log(sink))
+		return false;
+
+	const Delivery *oldest = dlist_head_element(Delivery, member, &sink->window.from_log);
+
+	return (oldest->restored ? 1 : oldest->ordinal) <= evict_through;
 }
 
 /* Both loading and feeding decide by the parked rows, so those are brought up to date first. */

@@ -28,6 +28,7 @@ typedef struct Offer
 {
 	const Row *row;
 	int64 ordinal;
+	bool restored;
 	Message *message;
 } Offer;
 
@@ -76,6 +77,7 @@ admit(Sink *sink, Offer *offer)
 
 	Delivery model = {.message = offer->message,
 					  .sink = sink,
+					  .restored = offer->restored,
 					  .in_doubt = sink_has_inherited(sink, offer->message),
 					  .ordinal = offer->ordinal};
 
@@ -243,7 +245,7 @@ restore_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 {
 	Sink *sink = arg;
 	Row row;
-	Offer offer = {&row, sink->reader.ordinal};
+	Offer offer = {&row, sink->reader.ordinal, .restored = true};
 
 	log_scan_deform(scan, tuple, &row);
 	if (parking_holds_key(sink, &row))

@@ -38,6 +38,7 @@ typedef struct Delivery
 	KeyQueue *queue;         /* NULL if it need not wait for, or hold up, any other */
 	DeliveryState state;
 	bool parked;   /* it was loaded from a parked row */
+	bool restored; /* from saved progress, so its real ordinal may be lower */
 	bool suspect;  /* it has failed while the breaker was open */
 	bool stale;    /* an operator may have changed its row while it was in flight */
 	bool in_doubt; /* the receiver may have it already */

@@ -96,8 +96,7 @@ typedef struct Driver
 	 */
 	bool ordered;
 
-	bool leader_only; /* it works with the leader's executors, its fence or its answers to sessions
-					   */
+	bool leader_only; /* its sinks are never split or moved */
 
 	/* Raises if the options cannot work.  Sessions call it too; may be NULL. */
 	void (*validate)(const void *config, const SinkFacts *sink);

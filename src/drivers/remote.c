@@ -325,6 +325,8 @@ const Driver postgres_driver = {
 	.options = remote_options,
 	.config_size = sizeof(RemoteConfig),
 	.default_concurrency = 8,
+	.leader_only =
+		true, /* a handover would hold back a confirm that a request in flight waits for */
 	.validate = remote_validate,
 	.batch_size = remote_batch_size,
 	.open = remote_open,

@@ -71,3 +71,37 @@ registry_ask_followers_to_save(uint64 ticket)
 	SpinLockRelease(&registry->mutex);
 	registry_wake_followers();
 }
+
+void
+registry_halt_followers(Instant halt)
+{
+	SpinLockAcquire(&registry->mutex);
+	own_entry->crew.halt = halt;
+	SpinLockRelease(&registry->mutex);
+	registry_wake_followers();
+}
+
+void
+registry_note_halted(Instant halt)
+{
+	SpinLockAcquire(&registry->mutex);
+
+	const Dispatcher *leader = find_leader(MyDatabaseId);
+	bool is_news = own_entry->halted != halt;
+
+	own_entry->halted = halt;
+	unlock_and_wake(leader && is_news ? leader->latch : NULL);
+}
+
+bool
+registry_followers_have_halted(void)
+{
+	bool all = true;
+
+	SpinLockAcquire(&registry->mutex);
+	for (int i = 0; i < max_worker_processes; i++)
+		if (is_follower(&registry->dispatchers[i]))
+			all &= registry->dispatchers[i].halted == own_entry->crew.halt;
+	SpinLockRelease(&registry->mutex);
+	return all;
+}

@@ -16,6 +16,7 @@ typedef struct Dispatcher
 	Latch *latch;
 	uint32 news;
 	uint64 answered;
+	Instant halted; /* the crew's halt, once a follower has nothing in flight */
 
 	/* A leader's. */
 	TimestampTz earliest_scheduled;

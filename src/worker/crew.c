@@ -54,7 +54,7 @@ start_follower(int number, Instant now)
 }
 
 bool
-crew_tend(int wanted)
+crew_tend(void)
 {
 	Instant now = clock_now();
 	bool crowded = registry_is_crowded();
@@ -66,7 +66,8 @@ crew_tend(int wanted)
 		next_start_at = now + PAUSE_AFTER_CROWDING;
 
 	/* The numbers have no holes, so the loss of one follower dismisses those after it. */
-	for (size = 1; !crowded && size < wanted && (followers[size] || start_follower(size, now));)
+	for (size = 1;
+		 !crowded && size < setting_dispatchers && (followers[size] || start_follower(size, now));)
 		size++;
 	if (size == size_before && running == running_before)
 		return false;

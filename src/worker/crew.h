@@ -2,9 +2,8 @@
 #ifndef WORKER_CREW_H
 #define WORKER_CREW_H
 
-/* Works towards that many dispatchers; the surplus hand over and leave.  True if anything changed.
- */
-extern bool crew_tend(int wanted);
+/* Follows the setting; the surplus hand over and leave.  True if anything has changed. */
+extern bool crew_tend(void);
 
 /* They stop as they do when the server does. */
 extern void crew_terminate(void);

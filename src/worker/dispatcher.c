@@ -100,16 +100,23 @@ run_round(void)
 				begin_stopping(NEVER);
 				restart_given_up_at = clock_now() + STOP_GRACE;
 				come_back_at = 0;
+				registry_halt_followers(restart_given_up_at);
 			}
 			break;
 		case ROUND_ABANDON:
 			leave(clock_now());
 			break;
 		case ROUND_NO_EXTENSION:
-		case ROUND_DISMISSED:
 			leave(NEVER);
 			break;
 	}
+}
+
+static bool
+is_dismissed(void)
+{
+	return !registry_is_leader() && all_sinks == NIL &&
+		   registry_own_number() >= registry_crew().size;
 }
 
 /* Returns when to look again. */
@@ -131,10 +138,13 @@ look_for_reasons_to_stop(Instant now)
 		come_back_at = 0;
 	}
 
+	if (is_dismissed())
+		leave(NEVER);
+
 	/* Followers make room first, and that may be enough. */
 	if (crew_has_followers())
 		crowding_check_at = now + LONGEST_TURN;
-	if (stopping || !registry_is_leader() || !registry_is_crowded())
+	if (stopping || !registry_is_crowded())
 		return database_check_at;
 
 	if (now >= crowding_check_at)
@@ -163,12 +173,17 @@ wind_down(Instant now, Instant wake_at)
 
 	(void) pool_tend(false);
 	(void) jobs_waiting_roles(&unclaimed_jobs);
-	if ((pool_is_empty() && delivery_in_flight() <= unclaimed_jobs) || now >= stop_deadline)
+
+	bool drained = pool_is_empty() && delivery_in_flight() <= unclaimed_jobs &&
+				   (stop_deadline != NEVER || registry_followers_have_halted());
+
+	if (drained || now >= stop_deadline)
 		finish_stopping();
 	if (stop_deadline == NEVER && now >= restart_given_up_at)
 	{
 		stopping = false;
 		next_restart_at = now + RESTART_RETRY;
+		registry_halt_followers(0);
 		return;
 	}
 	loop_wait(Min(wake_at, stop_deadline == NEVER ? restart_given_up_at : stop_deadline));
@@ -190,10 +205,14 @@ take_one_turn(void)
 		run_round();
 
 	Instant fence_at = fence_poll();
-	Instant send_at = round_allows_sending() && !stopping ? send_ready() : NEVER;
-	Instant role_at = round_end_turn(round_allows_sending() && !stopping);
-	Instant round_at = stopping ? now : round_wanted_at();
+	Instant halt = registry_is_leader() ? 0 : registry_crew().halt;
+	bool may_work = round_allows_sending() && !stopping && !halt;
+	Instant send_at = may_work ? send_ready() : NEVER;
+	Instant role_at = round_end_turn(may_work);
+	Instant round_at = stopping || is_dismissed() ? now : round_wanted_at();
 
+	if (halt && delivery_in_flight() == 0)
+		registry_note_halted(halt);
 	loop_wait(Min(Min(Min(wake_at, fence_at), Min(send_at, round_at)), role_at));
 }
 

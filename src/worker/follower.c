@@ -47,8 +47,7 @@ after_delivery(const Agenda *agenda, Instant *housekeeping_at)
 {
 	if (agenda->housekeeping)
 		*housekeeping_at = agenda->now + IDLE_POLL;
-	return all_sinks == NIL && registry_own_number() >= registry_crew().size ? ROUND_DISMISSED
-																			 : ROUND_DONE;
+	return ROUND_DONE;
 }
 
 static void

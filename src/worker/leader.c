@@ -14,7 +14,6 @@
 #include "log/fence.h"
 #include "log/schedule.h"
 #include "log/sequencer.h"
-#include "util/settings.h"
 #include "worker/crew.h"
 #include "worker/guest.h"
 #include "worker/pool.h"
@@ -25,7 +24,6 @@
 
 static LogFacts facts;
 static bool crew_changed;
-static bool outdated; /* only a new leader can apply the settings */
 
 /* At once when quiet, and in batches under load. */
 static TokenBucket passes = {MILLISECONDS(5), 16};
@@ -87,7 +85,7 @@ load(void)
 	pool_recover();
 
 	/* Now, or sinks that were split rightly would first be gathered into one share. */
-	(void) crew_tend(setting_dispatchers);
+	(void) crew_tend();
 	return true;
 }
 
@@ -136,10 +134,7 @@ after_delivery(const Agenda *agenda, Instant *housekeeping_at)
 	if (!agenda->housekeeping)
 		return ROUND_DONE;
 	*housekeeping_at = retention_run(&facts, agenda->now);
-
-	/* Followers go first, so that only our own requests need to end. */
-	outdated = guest_settings_have_changed() || network_rule_has_changed();
-	return outdated && !crew_has_followers() ? ROUND_RESTART : ROUND_DONE;
+	return guest_settings_have_changed() || network_rule_has_changed() ? ROUND_RESTART : ROUND_DONE;
 }
 
 /* Only now can followers see the batch. */
@@ -170,7 +165,7 @@ end_turn(bool may_work)
 
 	/* Also while held, when followers must still be able to leave. */
 	if (facts.extension != InvalidOid)
-		crew_changed |= crew_tend(outdated ? 1 : setting_dispatchers);
+		crew_changed |= crew_tend();
 	if (ticket_fed != 0 && save_wanted)
 		registry_ask_followers_to_save(ticket_fed);
 	if (ticket_fed != 0)

@@ -10,7 +10,6 @@ typedef enum RoundResult
 	ROUND_RESTART,      /* a new dispatcher must take over, once requests have ended */
 	ROUND_ABANDON,      /* what is in memory no longer belongs to these tables */
 	ROUND_NO_EXTENSION, /* of our version */
-	ROUND_DISMISSED,    /* a follower has nothing left to do */
 } RoundResult;
 
 /* A closing round only saves what has been done. */

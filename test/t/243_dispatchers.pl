@@ -80,6 +80,9 @@ $receiver->rules;
 $node->drain('down');
 $node->sink_shows('down', 'state', 'active', 'all recover');
 
+$receiver->rules({ status => 400 });
+$node->enqueue('down', 0, key => 'poison', max_attempts => 1);
+$node->sink_shows('down', 'dead', 1, 'with a dead letter');
 $receiver->rules({ status => 503 });
 $node->sql("SELECT outbox_enqueue('down', to_jsonb(n), expires_at => now() + '3s') FROM generate_series(1, 100) n");
 $node->sink_shows('down', 'state', 'down', 'in another outage');
@@ -103,6 +106,8 @@ $node->alter_sink('limited', split => 'off');
 $node->is_dealt('limited', '2', 'unless it says no');
 $node->sink('queue', 'pull');
 $node->is_dealt('queue', '0', 'a pull sink stays with the first dispatcher');
+$node->sink('remote', 'postgres', conninfo => 'host=127.0.0.1 port=' . $node->port, topics => '{}');
+$node->is_dealt('remote', '0', 'so does a postgres sink, whose calls may wait for each other');
 $node->refuses(
 	q{SELECT outbox_alter_sink('queue', '{"split": true}')},
 	qr/cannot be split.*of kind pull/s, 'and cannot be split');
@@ -112,7 +117,7 @@ $node->refuses(
 
 $node->http_sink("hook$_", $receiver) for 1 .. 7;
 $node->is_dealt('hook4', '0 1 2', 'the eighth sink that can be split is');
-$node->is_dealt("hook$_", ($_ + 6) % 3, "later ones are dealt out whole: $_") for 5 .. 7;
+$node->is_dealt("hook$_", ($_ + 7) % 3, "later ones are dealt out whole: $_") for 5 .. 7;
 $node->alter_sink('hook7', split => 'true');
 $node->is_dealt('hook7', '0 1 2', 'unless they ask');
 $node->enqueue_range("hook$_", 1, 3) for 5 .. 7;

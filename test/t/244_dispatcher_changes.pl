@@ -99,6 +99,35 @@ for my $name ('dispatcher 2', 'dispatcher')
 }
 $receiver->has_in_key_order('orders', $next - 1, 100, 'which loses nothing and keeps order');
 
+# A restart for new settings waits for every dispatcher's requests, and they all go on meanwhile.
+$node->http_sink('slow', $receiver, split => 'off', timeout => '1h');
+resize(4, 'orders');
+$node->is_dealt('slow', '3', 'a follower has a sink');
+$receiver->rules({ path => '/slow', fault => 'hang' });
+$node->enqueue('slow', 1);
+$receiver->await_count('slow', open => 1);
+my $crew = join ' ', sort $node->workers('dispatcher');
+$node->sql(q{ALTER DATABASE postgres SET saga_outbox.http_threads = 1});
+for (1 .. 6)
+{
+	$node->sql('SELECT pg_sleep(0.5)');    # so that these span an attempt to restart
+	$node->enqueue_range('orders', $next, $next + 9);
+	$next += 10;
+	$node->drain('orders');
+}
+is(join(' ', sort $node->workers('dispatcher')), $crew, 'all stay while its request hangs');
+$receiver->recover;
+wait_until('all are new', sub { 4 == grep { $crew !~ /\b$_\b/ } $node->workers('dispatcher') });
+$node->drain('slow');
+is($receiver->count('slow', 'requests'), 1, 'and are replaced afterwards, with nothing sent twice');
+
+resize(1, 'orders');
+$node->sql('SELECT outbox_hold()');
+$node->becomes("SELECT count(*) FROM pg_stat_activity WHERE query = 'held'", 1, 'while held');
+resize($_, 'orders') for 3, 1;
+$node->sql('SELECT outbox_activate()');
+resize(3, 'orders');
+
 $node->add_database('second');
 $node->sql('ALTER DATABASE second SET saga_outbox.dispatchers = 16');
 $node->http_sink('second', $receiver);
@@ -107,8 +136,11 @@ $node->enqueue_range('second', 1, 100);
 $receiver->gets('second', join(' ', 1 .. 100), 'and they deliver everything');
 $node->sql("CREATE FUNCTION take(message jsonb) RETURNS void LANGUAGE sql AS ''");
 $node->sink('local', 'sql', function => 'take');
+$session = $node->session;
+$session->query_safe("BEGIN; SELECT outbox_pause('second')");
 $node->enqueue('local', 1);
 is($node->outbox_wait('local'), 't', 'followers give their slots up to an executor');
+$session->quit;
 
 $node->use_database('postgres');
 $node->sql('DROP DATABASE second');
