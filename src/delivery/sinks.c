@@ -202,11 +202,14 @@ sinks_load_all(void)
 static void
 serve_request(int32 id, bool retry_now)
 {
-	if (registry_is_leader())
-		deal_sink(id);
-
 	Sink *sink = reload_sink(id);
 
+	/* While we have a share of it, it cannot be dealt. */
+	if (!sink && registry_is_leader())
+	{
+		deal_sink(id);
+		sink = reload_sink(id);
+	}
 	if (sink && retry_now)
 		breaker_probe_now(&sink->breaker);
 }
