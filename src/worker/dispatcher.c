@@ -174,6 +174,7 @@ wind_down(Instant now, Instant wake_at)
 	(void) pool_tend(false);
 	(void) jobs_waiting_roles(&unclaimed_jobs);
 
+	/* Followers that have been told to stop finish by themselves; a restart waits for them. */
 	bool drained = pool_is_empty() && delivery_in_flight() <= unclaimed_jobs &&
 				   (stop_deadline != NEVER || registry_followers_have_halted());
 

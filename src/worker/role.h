@@ -30,8 +30,9 @@ typedef struct Role
 	/* Between rounds, after sending.  Returns when to call again. */
 	Instant (*end_turn)(bool may_work);
 	Instant (*round_wanted_at)(void);
-	Instant (*next_work_at)(
-		void); /* when a dispatcher is needed again, if this one left; may be NULL */
+
+	/* When a dispatcher would be needed again, if this one left.  May be NULL. */
+	Instant (*next_work_at)(void);
 } Role;
 
 extern const Role leader_role;
