@@ -58,7 +58,12 @@ export class World {
   async #addServer(name, ownDisk) {
     const server = new Server(`${this.directory}/${name}`);
     if (ownDisk) await server.mountDisk();
+
+    // PostgreSQL aborts a process that has no room for WAL.
+    let outOfRoom;
+    server.watch(/PANIC:.*No space left/, (line) => (outOfRoom = line.match(/\[(\d+)]/)[1]));
     server.watch(TROUBLE, (line) => {
+      if (line.includes(`(PID ${outOfRoom}) was terminated by signal 6`)) return;
       if (!OUR_DOING.test(line)) this.history.record('findings', 7, 'a process failed by itself', line);
     });
     return server;

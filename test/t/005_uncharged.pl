@@ -22,7 +22,9 @@ for my $status (410, 429)
 }
 
 $node->http_sink('t', $receiver, timeout => '1h');
-$receiver->rules({ status => 500, times => 1 }, { fault => 'hang' });
+
+# When a connection that it has reused dies, libcurl sends again within the same attempt.
+$receiver->rules({ status => 500, headers => { connection => 'close' }, times => 1 }, { fault => 'hang' });
 my $id = $node->enqueue('t', 1, key => 'k');
 $receiver->await_count('t', open => 1);
 is($node->sql("SELECT outbox_discard('t', '$id')"), 1, 'a retry is discarded in flight');
