@@ -14,12 +14,20 @@
 #define PAUSE_AFTER_CROWDING SECONDS(30)
 
 static BackgroundWorkerHandle *followers[MAX_DISPATCHERS]; /* by number; NULL if it does not run */
-static int size = 1;
-static uint32 running = 1;
 static Instant next_start_at;
 
+static uint32
+running(void)
+{
+	uint32 numbers = 1U << LEADER;
+
+	for (int number = 1; number < MAX_DISPATCHERS; number++)
+		numbers |= followers[number] ? 1U << number : 0;
+	return numbers;
+}
+
 static void
-reap(Instant now)
+reap(int size, Instant now)
 {
 	for (int number = 1; number < MAX_DISPATCHERS; number++)
 	{
@@ -29,7 +37,6 @@ reap(Instant now)
 			continue;
 		pfree(followers[number]);
 		followers[number] = NULL;
-		running &= ~(1U << number);
 		registry_note_handover();
 		if (number < size)
 			next_start_at = Max(next_start_at, now + START_PAUSE);
@@ -39,16 +46,15 @@ reap(Instant now)
 static bool
 start_follower(int number, Instant now)
 {
-	if (now < next_start_at)
+	/* A follower waits for its bit to be set, so its forerunner's must first be seen to go. */
+	if (now < next_start_at || crew_counts(registry_crew(), number))
 		return false;
 
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	bool started = workers_start_follower(number, &followers[number]);
 
 	MemoryContextSwitchTo(caller);
-	if (started)
-		running |= 1U << number;
-	else
+	if (!started)
 		next_start_at = now + START_PAUSE;
 	return started;
 }
@@ -58,20 +64,19 @@ crew_tend(void)
 {
 	Instant now = clock_now();
 	bool crowded = registry_is_crowded();
-	int size_before = size;
-	uint32 running_before = running;
+	Crew before = registry_crew();
+	int size = 1;
 
-	reap(now);
+	reap(before.size, now);
 	if (crowded && crew_has_followers())
 		next_start_at = now + PAUSE_AFTER_CROWDING;
 
 	/* The numbers have no holes, so the loss of one follower dismisses those after it. */
-	for (size = 1;
-		 !crowded && size < setting_dispatchers && (followers[size] || start_follower(size, now));)
+	while (!crowded && size < setting_dispatchers && (followers[size] || start_follower(size, now)))
 		size++;
-	if (size == size_before && running == running_before)
+	if (size == before.size && running() == before.running)
 		return false;
-	registry_set_crew(size, running);
+	registry_set_crew(size, running());
 	return true;
 }
 
@@ -86,5 +91,5 @@ crew_terminate(void)
 bool
 crew_has_followers(void)
 {
-	return running != 1;
+	return running() != 1U << LEADER;
 }

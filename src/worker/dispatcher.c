@@ -217,6 +217,18 @@ take_one_turn(void)
 	loop_wait(Min(Min(Min(wake_at, fence_at), Min(send_at, round_at)), role_at));
 }
 
+/* A follower can be up before its leader has said so, and would then think itself one too many. */
+static void
+await_place_in_crew(void)
+{
+	while (!crew_counts(registry_crew(), registry_own_number()))
+	{
+		if (ShutdownRequestPending)
+			leave(NEVER);
+		clock_sleep_until(NEVER);
+	}
+}
+
 PGDLLEXPORT void saga_outbox_dispatcher_main(Datum database);
 
 void
@@ -234,6 +246,7 @@ saga_outbox_dispatcher_main(Datum database)
 	/* Registered first, so it runs last: no successor starts until our transaction has ended. */
 	on_shmem_exit(release, 0);
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	await_place_in_crew();
 	guest_override_settings();
 	network_start();
 	pgstat_report_appname(registry_is_leader()
