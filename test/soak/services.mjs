@@ -24,8 +24,19 @@ export class Services extends EventEmitter {
     return this;
   }
 
+  /**
+   * Resolves once all that has been sent so far is recorded.  A busy Node.js accepts connections
+   * slowly, but in order, so this makes a new one.
+   */
+  async catchUp() {
+    const request = http.request({ host: '127.0.0.1', port: this.port, path: '/last', method: 'POST', agent: false });
+    const [response] = await once(request.end('{}'), 'response');
+    await once(response.resume(), 'end');
+  }
+
   #answer(request, body) {
     const sink = request.url.slice(1);
+    if (sink === 'last') return 204;
     if (sink === 'dead') return 503;
     if (sink === 'bank') return this.#serveStep(body);
     if (body.key === 'poison') return 400;

@@ -119,6 +119,7 @@ export class World {
     await this.load.stop();
     await Promise.all(this.servers.map((server) => server.ready()));
     await until('prepared transactions have ended', () => this.load.endPreparedTransactions(), 30);
+    await this.services.catchUp();
     this.history.record('mishaps', name, began, Date.now());
   }
 
