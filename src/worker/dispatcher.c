@@ -31,6 +31,7 @@
 /* Time for answers to come in, so that a clean stop repeats nothing. */
 #define STOP_GRACE SECONDS(1)
 #define RESTART_RETRY SECONDS(5)
+#define RESTART_PATIENCE SECONDS(30) /* a busy receiver may never leave a quiet moment */
 #define RESTART_AFTER_ERROR SECONDS(2)
 #define DATABASE_LOCK_POLL MILLISECONDS(500)
 
@@ -87,6 +88,27 @@ begin_stopping(Instant deadline)
 	stop_deadline = Min(stop_deadline, deadline);
 }
 
+/* Called about once a second while our settings are out of date. */
+static void
+seek_restart(Instant now)
+{
+	static Instant first_sought_at;
+	static Instant last_sought_at;
+
+	if (now > last_sought_at + RESTART_RETRY)
+		first_sought_at = now;
+	last_sought_at = now;
+	if (now >= first_sought_at + RESTART_PATIENCE)
+		ShutdownRequestPending = true;
+	else if (now >= next_restart_at)
+	{
+		begin_stopping(NEVER);
+		restart_given_up_at = now + STOP_GRACE;
+		come_back_at = 0;
+		registry_halt_followers(restart_given_up_at);
+	}
+}
+
 static void
 run_round(void)
 {
@@ -95,13 +117,7 @@ run_round(void)
 		case ROUND_DONE:
 			break;
 		case ROUND_RESTART:
-			if (!stopping && clock_now() >= next_restart_at)
-			{
-				begin_stopping(NEVER);
-				restart_given_up_at = clock_now() + STOP_GRACE;
-				come_back_at = 0;
-				registry_halt_followers(restart_given_up_at);
-			}
+			seek_restart(clock_now());
 			break;
 		case ROUND_ABANDON:
 			leave(clock_now());

@@ -35,5 +35,15 @@ $node->becomes(
 	  WHERE topic = 'saga_outbox.alert.old_backlog' AND payload ->> 'sink' = 'blocked'},
 	1, 'under the new setting, a message behind a dead letter raises an alert');
 
+$receiver->rules({ path => '/hanging', fault => 'hang' });
+$node->enqueue('hanging', 2);
+$receiver->await_count('hanging', open => 1);
+my $second = $node->await_worker('dispatcher');
+$node->sql('ALTER DATABASE postgres RESET saga_outbox.backlog_alert_after');
+isnt($node->await_worker('dispatcher', $second), $second, 'a request that never ends does not put a change off for ever');
+$receiver->await_count('hanging', requests => 3);
+$receiver->recover;
+$receiver->gets('hanging', '1 2', 'and is sent again');
+
 $node->finish;
 done_testing();
