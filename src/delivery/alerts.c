@@ -144,19 +144,24 @@ forget_outage_if_idle(Sink *sink)
 	sink->progress.changed = true;
 }
 
+/* Those that came too fast to be reported one by one. */
+void
+alerts_report_dead_letters(Sink *sink)
+{
+	long long dead = sink->alerts.unreported_dead_letters;
+
+	if (dead > 0)
+		raise_alert(sink, "dead_letter", psprintf("%lld more messages are dead letters", dead),
+					psprintf(", \"count\": %lld", dead));
+	sink->alerts.unreported_dead_letters = 0;
+}
+
 /* Runs in a round, after the sink's verdicts have been recorded. */
 void
 alerts_review(Sink *sink, Instant now)
 {
-	long long dead = sink->alerts.unreported_dead_letters;
-
-	if (dead > 0 && may_report_dead_letters(sink, now))
-	{
-		raise_alert(sink, "dead_letter", psprintf("%lld more messages are dead letters", dead),
-					psprintf(", \"count\": %lld", dead));
-		sink->alerts.unreported_dead_letters = 0;
-	}
-
+	if (sink->alerts.unreported_dead_letters > 0 && may_report_dead_letters(sink, now))
+		alerts_report_dead_letters(sink);
 	if (sink->parking.any_rows)
 		check_blocked_age(sink);
 	if (sink->window.log_count > 0)

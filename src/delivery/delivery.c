@@ -81,6 +81,8 @@ save_if_due(Sink *sink, DeliveryRound round, Instant now)
 		parking_review(sink);
 		alerts_review(sink, now);
 	}
+	if (!round.take_more || can_be_released(sink))
+		alerts_report_dead_letters(sink);
 	alerts_sound_alarms(sink);
 	if (sink->progress.must_save || can_be_released(sink) ||
 		(round.save_all && sink->progress.changed) || progress_wanted_at(sink) <= now)

@@ -53,5 +53,16 @@ $node->drain('everything');
 is($node->sql(q{SELECT count(*) FROM saga_outbox.messages WHERE topic ~ 'alert.dead_letter'}),
 	2, 'which raises no alert about the alert');
 
+$receiver->rules({ path => '/flood', status => 400 });
+$node->http_sink('flood', $receiver, max_attempts => 1);
+$node->enqueue_range('flood', 1, 100);
+$node->sink_shows('flood', 'dead', 100, 'in a flood of dead letters');
+$node->restart;
+is( $node->sql(
+		q{SELECT count(*) < 100, sum((payload ->> 'count')::int) FROM saga_outbox.messages
+		  WHERE topic ~ 'alert.dead_letter' AND payload ->> 'sink' = 'flood'}),
+	't|100',
+	'most are only counted, and a stop does not lose the count');
+
 $node->finish;
 done_testing();
