@@ -49,9 +49,8 @@ BEGIN
 	END IF;
 
 	ordinals := ARRAY(
-		SELECT greatest(p.ordinal, p.ahead[lane + 1])
-		FROM saga_outbox.progress p, generate_series(0, 63) lane
-		WHERE p.sink_id = sink AND p.lanes & (1::bigint << lane) <> 0 ORDER BY lane);
+		SELECT c.ordinal FROM saga_outbox.progress p, saga_outbox.lane_cursors(p) c, generate_series(0, 63) lane
+		WHERE p.sink_id = sink AND c.lanes & (1::bigint << lane) <> 0 ORDER BY lane);
 	SELECT * INTO latest FROM saga_outbox.progress WHERE sink_id = sink ORDER BY last_error_at DESC NULLS LAST LIMIT 1;
 	DELETE FROM saga_outbox.progress WHERE sink_id = sink;
 

@@ -59,10 +59,7 @@ after_commit(const Agenda *agenda, bool more_to_feed)
 static Instant
 end_turn(bool may_work)
 {
-	static uint64 answered;
-
-	if (ticket_saved > answered)
-		registry_answer(answered = ticket_saved);
+	registry_answer(ticket_saved);
 	return NEVER;
 }
 
