@@ -11,6 +11,7 @@
 #include "log/enqueue.h"
 #include "saga/definitions.h"
 #include "saga/parse.h"
+#include "saga/plan_cache.h"
 #include "saga/target.h"
 #include "util/arguments.h"
 #include "util/catalog.h"
@@ -142,8 +143,8 @@ bind_new(Target *target, void *arg)
 
 static const char *const plan_kinds[] = {"saga", "transaction", "half_message", NULL};
 
-const Definition *
-definitions_from_plan(Jsonb *plan)
+static Definition *
+parse_plan(Jsonb *plan)
 {
 	int kind = options_choose("plan", json_scalar_text(json_member(plan, "kind")), plan_kinds);
 	Definition *definition = definition_parse(kind, JsonbValueToJsonb(json_member(plan, "steps")),
@@ -152,6 +153,12 @@ definitions_from_plan(Jsonb *plan)
 
 	definition->name = plan_kinds[kind];
 	return definition;
+}
+
+const Definition *
+definitions_from_plan(Jsonb *plan)
+{
+	return plan_cache_get(plan, parse_plan);
 }
 
 Jsonb *
