@@ -12,12 +12,24 @@ my $node = Outbox::Node->launch(
 my $receiver = Outbox::Receiver->new;
 $node->http_sink('t', $receiver);
 
+# Stopped in the middle of a write, it would keep a lock that the fence needs.
+sub stop_idle_writer
+{
+	my $idle = q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter' AND wait_event ILIKE 'WalWriterMain'};
+	my $writer = $node->sql($idle) or return;
+	kill 'STOP', $writer;
+	wait_until('it has stopped', sub { slurp_file("/proc/$writer/status") =~ /^State:\s+T/m });
+	return $writer if $node->sql($idle);
+	kill 'CONT', $writer;
+	return;
+}
+
 sub commit_unflushed
 {
 	my ($topic, $payload, $how) = @_;
-	my $writer = $node->sql(q{SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'});
+	my $writer;
 	$node->drain('t');
-	kill 'STOP', $writer;
+	wait_until('the WAL writer is stopped', sub { $writer = stop_idle_writer() });
 	$node->sql(sprintf $how // 'SET synchronous_commit = off; %s', "SELECT outbox_enqueue('$topic', '$payload')");
 	return $writer;
 }

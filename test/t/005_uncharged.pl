@@ -29,7 +29,7 @@ my $id = $node->enqueue('t', 1, key => 'k');
 $receiver->await_count('t', open => 1);
 is($node->sql("SELECT outbox_discard('t', '$id')"), 1, 'a retry is discarded in flight');
 $node->alter_sink('t', timeout => '2h');
-$node->sql('SELECT saga_outbox.sync()');
+$node->sync;
 $receiver->command('down');
 $receiver->rules;
 $receiver->command('up');

@@ -15,7 +15,7 @@ $node->enqueue_range('t', 100, 2600, q{'filler'});
 $node->enqueue('t', 1, key => 'k');
 $node->sink_shows('t', 'state', 'down', 'the sink is down');
 $node->enqueue('other', 0);
-$node->sql('SELECT saga_outbox.sync()');
+$node->sync;
 $node->sql('SELECT outbox_hold()');
 $node->restart;
 

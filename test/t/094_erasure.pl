@@ -42,7 +42,7 @@ like(holders('alpha'), qr/^log_\d parked .*saga_runs scheduled$/, 'and copies in
 
 is($node->sql("SELECT outbox_redact(key => 'a', topic => 'other')"), 1, 'a topic narrows a key');
 is($node->sql("SELECT outbox_redact(key => 'a')"), 4, 'the rest of the key is counted once each');
-$node->sql('SELECT saga_outbox.sync()');
+$node->sync;
 is(holders('alpha'), '', 'no table has it any more');
 is($node->sql("SELECT outbox_redact(key => 'a')"), 0, 'a second call finds nothing');
 isnt(holders('beta'), '', 'another key is untouched');
@@ -109,10 +109,12 @@ for my $moment (qw(before after))
 	$node->await_blocked(1);
 	my $eraser = $node->session;
 	$eraser->query_safe("BEGIN; SELECT outbox_redact('$running')");
-	$eraser->query_safe('COMMIT; SELECT saga_outbox.sync()') if $moment eq 'after';
+	$eraser->query_safe('COMMIT') if $moment eq 'after';
+	$node->sync;
 	$gate->quit;
 	$node->becomes(q{SELECT count(*) FROM pg_stat_activity WHERE query ~ '^message '}, 0, 'the attempt ends');
-	$eraser->query_safe('SELECT saga_outbox.sync(); COMMIT') if $moment eq 'before';
+	$node->sync;
+	$eraser->query_safe('COMMIT') if $moment eq 'before';
 	$eraser->quit;
 	$node->becomes("SELECT status FROM saga_outbox.parked WHERE id = '$running'",
 		'expired', "a failure $moment the erasure commits leaves no dead letter");

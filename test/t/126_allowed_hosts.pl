@@ -15,7 +15,7 @@ sub named ($text) { return $text =~ s/127\.0\.0\.1/localhost/r; }
 
 sub allow ($list)
 {
-	my $old = $node->await_worker('dispatcher');
+	my $old = $node->sync;
 	$node->reconfigure('saga_outbox.allowed_hosts', $list);
 	return $node->await_worker('dispatcher', $old);
 }

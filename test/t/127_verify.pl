@@ -25,7 +25,7 @@ sub traffic ($sink, $id)
 }
 
 # What is enqueued before the dispatcher has started is in doubt.
-$node->sql('SELECT saga_outbox.sync()');
+$node->sync;
 verified_sink('v');
 is(traffic('v', $node->enqueue('v', 0)), '1 0', 'nothing is asked without a doubt');
 

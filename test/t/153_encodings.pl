@@ -135,7 +135,7 @@ sub result_of_answer
 for my $database (qw(latin1 sql_ascii))
 {
 	set_up($database);
-	my $dispatcher = $node->await_worker('dispatcher');
+	my $dispatcher = $node->sync;
 	my %ways = (%ways_in, %ways_to_a_step);
 	delivers($ways{$_} =~ s/\$T/$accent/r, "$_ arrives as UTF-8") for sort keys %ways;
 	comes_as_error($accent);

@@ -8,7 +8,7 @@ use Outbox::Test;
 my $node = Outbox::Node->launch(conf => ['saga_outbox.http_threads = 1']);
 my $receiver = Outbox::Receiver->new;
 $node->http_sink('orders', $receiver);
-my $dispatcher = $node->await_worker('dispatcher');
+my $dispatcher = $node->sync;
 
 sub threads { return scalar(my @tasks = glob "/proc/$dispatcher/task/*"); }
 
@@ -21,6 +21,7 @@ my $next = 1000;
 for my $setting (4, 2, 3, 1)
 {
 	$node->enqueue_range('orders', $next, $next + 1999, 'n % 200');
+	$node->sync;    # so that the previous setting meets a full load
 	$node->reconfigure('saga_outbox.http_threads', $setting);
 	$receiver->await_count('orders', accepted => $next + 1500);
 	$next += 2000;

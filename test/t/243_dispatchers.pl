@@ -47,11 +47,12 @@ $node->drain('orders');
 is($receiver->count('orders', 'accepted'), 3200, 'and so does its end');
 
 # Messages that are in memory, in every dispatcher.
-$node->http_sink('private', $receiver, concurrency => 3);
+$node->http_sink('private', $receiver, concurrency => 3, timeout => '1h');
 $receiver->rules({ fault => 'hang' });
 $node->enqueue_range('private', 1, 30, 'n');
 $receiver->await_count('private', open => 3);
-$node->sql("SELECT outbox_redact(id) FROM saga_outbox.messages WHERE topic = 'private'; SELECT saga_outbox.sync()");
+$node->sql("SELECT outbox_redact(id) FROM saga_outbox.messages WHERE topic = 'private'");
+$node->sync;
 $receiver->recover;
 $node->drain('private');
 is($receiver->count('private', 'requests'), 3, 'an erasure reaches all');
@@ -73,7 +74,8 @@ for my $count (2, 3)
 	$node->is_dealt('down', join(' ', 0 .. $count - 1), "it is handed over to $count");
 	$receiver->await_count('down', requests => $receiver->count('down', 'requests') + 10);
 }
-is($node->sql("SELECT saga_outbox.sync(); $attempts") =~ s/.*\n//r, $spent, 'which spends no attempts');
+$node->sync;
+is($node->sql($attempts), $spent, 'which spends no attempts');
 is($node->sql(alerts('sink_down', 'down')), 1, 'and raises no alert');
 $node->reconfigure('saga_outbox.backlog_alert_after', '1h');
 $receiver->rules;
@@ -84,8 +86,9 @@ $receiver->rules({ status => 400 });
 $node->enqueue('down', 0, key => 'poison', max_attempts => 1);
 $node->sink_shows('down', 'dead', 1, 'with a dead letter');
 $receiver->rules({ status => 503 });
-$node->sql("SELECT outbox_enqueue('down', to_jsonb(n), expires_at => now() + '3s') FROM generate_series(1, 100) n");
-$node->sink_shows('down', 'state', 'down', 'in another outage');
+$node->enqueue_range('down', 1, 100);
+$node->becomes("SELECT count(*) FROM saga_outbox.progress WHERE state = 'down'", 3, 'in another outage');
+$node->sql("SELECT outbox_redact(id) FROM saga_outbox.messages WHERE topic = 'down' AND key IS NULL");
 $node->sink_shows('down', 'state, pending', 'active|0', 'shares that are left with nothing to probe with forget it');
 
 $receiver->rules({ status => 410 });

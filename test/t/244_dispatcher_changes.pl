@@ -9,11 +9,15 @@ use Outbox::Test;
 my $node = Outbox::Node->launch(conf => ['max_worker_processes = 7']);
 my $receiver = Outbox::Receiver->new;
 
-sub resize ($count, @sinks)
+# A dispatcher is listed before it has its name, and can be dealt a share before that.
+sub resize ($count, $sink)
 {
+	my $names = q{SELECT application_name FROM pg_stat_activity
+		WHERE backend_type = 'saga_outbox dispatcher' AND datname = current_database() ORDER BY 1};
+	my $expected = join "\n", map { "saga_outbox dispatcher$_" } '', map { " $_" } 2 .. $count;
 	$node->reconfigure('saga_outbox.dispatchers', $count);
-	$node->is_dealt($_, join(' ', 0 .. $count - 1), "$_ is dealt to $count") for @sinks;
-	return wait_until("$count run", sub { $count == (() = $node->workers('dispatcher')) });
+	wait_until("$count run", sub { $node->sql($names) eq $expected });
+	return $node->is_dealt($sink, join(' ', 0 .. $count - 1), "$sink is dealt to $count");
 }
 
 sub successes ($sink)
@@ -28,7 +32,7 @@ sub end_dispatcher ($name)
 }
 
 $node->http_sink('orders', $receiver);
-my $leader = $node->await_worker('dispatcher');
+my $leader = $node->sync;
 $receiver->rules({ status => 500, chance => 0.05, jitter => 10 }, { jitter => 10 });
 my $next = 0;
 for my $count (4, 2, 3, 1, 3)
@@ -45,7 +49,7 @@ $node->sink_shows('orders', 'delivered', $next, 'and is counted once');
 ok((grep { $_ == $leader } $node->workers('dispatcher')), 'with no restart');
 
 # One share is stuck at the start, with a window full of one key, while the others go far ahead.
-$node->http_sink('uneven', $receiver, concurrency => 3);
+$node->http_sink('uneven', $receiver, concurrency => 3, timeout => '1h');
 $node->is_dealt('uneven', '0 1 2', 'another sink is split');
 $receiver->rules({ key => 'stuck', fault => 'hang' });
 $node->enqueue_range('uneven', 1, 3000, "'stuck'");
@@ -53,6 +57,7 @@ $node->enqueue_range('uneven', 3001, 6000, 'n');
 $node->becomes(
 	"SELECT count(*) FROM saga_outbox.progress WHERE ordinal = $next + 6000 AND unsettled = '{}' AND sink_id = 2",
 	2, 'two shares finish');
+$receiver->await_key('uneven', 'stuck');
 $node->sql("SELECT outbox_pause('uneven')");
 my $ahead = $receiver->count('uneven', 'accepted');
 $node->reconfigure('saga_outbox.dispatchers', 1);

@@ -17,9 +17,10 @@ sub paused_sink ($name, %options)
 
 sub enqueue ($count, $topic = q{'t' || n % 3})
 {
-	return $node->sql(
+	$node->sql(
 		"SELECT count(outbox_enqueue($topic, to_jsonb(n), key => n::text, headers => jsonb_build_object('odd', n % 2)))
-		 FROM generate_series(1, $count) n; SELECT saga_outbox.sync()");
+		 FROM generate_series(1, $count) n");
+	return $node->sync;
 }
 
 sub backlog ($sink) { return $node->sql("SELECT pending FROM saga_outbox.sinks WHERE name = '$sink'"); }
@@ -62,7 +63,8 @@ counts_agree('with subscriptions that begin and end inside a block');
 $receiver->rules({ key => '5', fault => 'hang' });
 $node->http_sink('uneven', $receiver, topics => '{t2}', start => 'earliest', concurrency => 2, timeout => '1h');
 $node->becomes(q{SELECT max(ordinal) FROM saga_outbox.progress WHERE sink_id = 4 AND unsettled = '{}'}, 50_001, 'one share is done');
-$node->sql('SELECT saga_outbox.sync()');
+$receiver->await_key('uneven', '5');
+$node->sync;
 counts_agree('with shares that are far apart');
 $receiver->recover;
 $node->sql(q{SELECT outbox_drop_sink('uneven', force => true)});

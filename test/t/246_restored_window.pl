@@ -13,6 +13,7 @@ $node->enqueue('orders', 1, key => 'slow');
 $receiver->await_count('orders', open => 1);
 wait_until('the log has moved on to another segment',
 	sub { $node->enqueue('other', 0) && $node->sql('SELECT count(*) FROM saga_outbox.log_1') });
+$node->sync;    # or the next batch could begin in the first segment
 $node->enqueue('orders', 2, key => 'quick');
 $node->sink_shows('orders', 'delivered', 1, 'progress has passed a message in flight');
 $node->sql("SELECT outbox_pause('orders')");

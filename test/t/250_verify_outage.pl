@@ -9,7 +9,7 @@ my $node = Outbox::Node->launch;
 my $receiver = Outbox::Receiver->new;
 
 # What is enqueued before the dispatcher has started is in doubt.
-$node->sql('SELECT saga_outbox.sync()');
+$node->sync;
 $node->http_sink('own', $receiver, verify => '/received/{id}', max_attempts => 3);
 $receiver->rules({ fault => 'hang' });
 my $id = $node->enqueue('own', 1);

@@ -7,8 +7,7 @@ use Outbox::Test;
 
 my $node = Outbox::Node->launch(conf => ['max_connections = 10']);
 $node->sql(q{SELECT outbox_create_sink('p' || n, 'pull', topics => '{p}') FROM generate_series(1, 250) n});
-$node->drain('p1');
-my $dispatcher = $node->await_worker('dispatcher');
+my $dispatcher = $node->sync;
 $node->sql(q{CREATE FUNCTION ignore(jsonb) RETURNS void LANGUAGE sql AS ''});
 $node->sink('s', 'sql', function => 'ignore');
 $node->delivery_shows($node->enqueue('s', 1), 'status', 'delivered', 'a SQL sink works beside them');

@@ -135,6 +135,16 @@ sub drain ($self, $sink)
 	  . $self->sql('TABLE saga_outbox.sinks; TABLE saga_outbox.health');
 }
 
+# Waits until every dispatcher has seen what was committed and saved its progress, and returns the
+# leader's pid. The SQL function alone gives up after two seconds.
+sub sync ($self)
+{
+	my $leader;
+	wait_until('the dispatchers answer',
+		sub { $leader = $self->sql('SELECT pid FROM saga_outbox.sync() WHERE answered') });
+	return $leader;
+}
+
 sub workers ($self, $kind, $database = $self->database)
 {
 	my $where = $kind eq 'launcher' ? 'true' : "datname = '$database'";

@@ -112,6 +112,15 @@ sub await_count ($self, $sink, $what, $least)
 	return wait_until("$sink has $least $what", sub { $self->count($sink, $what) >= $least });
 }
 
+sub await_key ($self, $sink, $key)
+{
+	return wait_until(
+		"$sink has a request with the key $key",
+		sub {
+			grep { ($_->{key} // '') eq $key } $self->requests($sink);
+		});
+}
+
 # A test that the sink's accepted bodies, in any order, come to be these.
 sub gets ($self, $sink, $bodies, $name)
 {
