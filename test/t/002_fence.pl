@@ -60,12 +60,11 @@ lose_power($writer);
 is($node->sql('TABLE late'), '1', 'also from a savepoint, when a deferred trigger changes the setting');
 
 $writer = commit_unflushed('read', 2);
-my $cursor = $node->sql(q{SELECT cursor FROM outbox_read(NULL, '{read}')});
+$node->becomes(q{SELECT payload FROM outbox_read(NULL, '{read}')}, 2, 'outbox_read shows an asynchronous commit');
 $node->sql('SET synchronous_commit = off; SELECT outbox_hold()');
 my $batches = q{SELECT max(sequenced_at) FROM saga_outbox.batches};
 my $sequenced_at = $node->sql($batches);
 lose_power($writer);
-isnt($cursor, '', 'outbox_read shows an asynchronous commit');
 is($node->sql($batches), $sequenced_at, 'and the batch of its cursor survives a crash');
 $node->sql('SELECT outbox_activate()');
 
