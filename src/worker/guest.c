@@ -1,19 +1,10 @@
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/pg_database.h"
-#include "catalog/pg_db_role_setting.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 #include "storage/lock.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/guc.h"
-#include "utils/rel.h"
 
 #include "worker/guest.h"
 
@@ -95,51 +86,4 @@ guest_database_is_wanted(Oid database)
 		return true;
 	LockRelease(&tag, RowExclusiveLock, true);
 	return false;
-}
-
-static uint64
-hash_our_settings(HeapTuple row, TupleDesc columns)
-{
-	bool null;
-	Datum settings = heap_getattr(row, Anum_pg_db_role_setting_setconfig, columns, &null);
-	ArrayIterator each = array_create_iterator(DatumGetArrayTypeP(settings), 0, NULL);
-	uint64 hash = 0;
-	Datum setting;
-
-	while (array_iterate(each, &setting, &null))
-	{
-		char *entry = TextDatumGetCString(setting);
-
-		if (pg_strncasecmp(entry, "saga_outbox.", strlen("saga_outbox.")) == 0)
-			hash += hash_bytes_extended((unsigned char *) entry, (int) strlen(entry), 0);
-	}
-	return hash;
-}
-
-/* Whether ALTER DATABASE has changed ours since the first call.  Only a new connection applies
- * them. */
-bool
-guest_settings_have_changed(void)
-{
-	static bool known;
-	static uint64 first_hash;
-	Relation settings = table_open(DbRoleSettingRelationId, AccessShareLock);
-	ScanKeyData key;
-	uint64 hash = 0;
-	HeapTuple row;
-
-	ScanKeyInit(&key, Anum_pg_db_role_setting_setdatabase, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(MyDatabaseId));
-
-	SysScanDesc scan =
-		systable_beginscan(settings, DbRoleSettingDatidRolidIndexId, true, NULL, 1, &key);
-
-	while ((row = systable_getnext(scan)))
-		hash += hash_our_settings(row, RelationGetDescr(settings));
-	systable_endscan(scan);
-	table_close(settings, AccessShareLock);
-	if (!known)
-		first_hash = hash;
-	known = true;
-	return hash != first_hash;
 }

@@ -6,6 +6,5 @@ extern void guest_override_settings(void);
 extern void guest_override_executor_settings(void);
 extern void guest_reload_configuration(void);
 extern bool guest_database_is_wanted(Oid database);
-extern bool guest_settings_have_changed(void);
 
 #endif

@@ -15,7 +15,7 @@
 #include "log/schedule.h"
 #include "log/sequencer.h"
 #include "worker/crew.h"
-#include "worker/guest.h"
+#include "worker/database_settings.h"
 #include "worker/pool.h"
 #include "worker/role.h"
 
@@ -78,6 +78,7 @@ take_news(Agenda *agenda)
 static bool
 load(void)
 {
+	database_settings_adopt();
 	facts = log_survey();
 	registry_publish(&facts);
 	registry_note_handover();
@@ -134,7 +135,8 @@ after_delivery(const Agenda *agenda, Instant *housekeeping_at)
 	if (!agenda->housekeeping)
 		return ROUND_DONE;
 	*housekeeping_at = retention_run(&facts, agenda->now);
-	return guest_settings_have_changed() || network_rule_has_changed() ? ROUND_RESTART : ROUND_DONE;
+	return database_settings_have_changed() || network_rule_has_changed() ? ROUND_RESTART
+																		  : ROUND_DONE;
 }
 
 /* Only now can followers see the batch. */

@@ -45,5 +45,18 @@ $receiver->await_count('hanging', requests => 3);
 $receiver->recover;
 $receiver->gets('hanging', '1 2', 'and is sent again');
 
+# A held dispatcher connects long before it loads.
+for my $case (['SET saga_outbox.dispatchers = 2', 2], ['RESET saga_outbox.dispatchers', 1])
+{
+	my ($change, $count) = @$case;
+	$node->sql('SELECT outbox_hold()');
+	$node->restart;
+	$node->becomes("SELECT count(*) FROM pg_stat_activity WHERE query = 'held'", 1, 'while held');
+	$node->sql("ALTER DATABASE postgres $change; SELECT outbox_activate()");
+	$node->enqueue('healthy', 0);
+	$node->drain('healthy');
+	$node->becomes('SELECT dispatchers FROM saga_outbox.sync()', $count, "$change is not missed");
+}
+
 $node->finish;
 done_testing();

@@ -54,7 +54,7 @@ sub run_sagas
 
 # A result is stored, read again and passed to the next step.
 $node->http_sink('web', $receiver, topics => '{}');
-my $dispatcher = $node->await_worker('dispatcher');
+my $dispatcher = $node->sync;
 $node->define('s', [{ name => 'call', action => { sink => 'web' } }, sql_step('next')], max_attempts => 1);
 my @results = generate(
 	3,
