@@ -81,7 +81,7 @@ LANGUAGE sql AS $$
 	WITH checks AS MATERIALIZED (
 		SELECT substring(headers ->> 'idempotency-key' FROM '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}')::uuid AS id, body
 		FROM (SELECT headers, is_json, body FROM saga_outbox.log UNION ALL SELECT headers, is_json, body FROM saga_outbox.parked) m
-		WHERE is_json AND headers ->> 'idempotency-key' LIKE coalesce(wanted ->> 'id', '%') || '-1-action'
+		WHERE headers IS NOT NULL AND is_json AND headers ->> 'idempotency-key' LIKE coalesce(wanted ->> 'id', '%') || '-1-action'
 			AND position('"check_back"' IN body) > 0)
 	SELECT id FROM checks c
 	WHERE id IS NOT NULL AND NOT EXISTS (SELECT FROM saga_outbox.saga_runs r WHERE r.id = c.id)
