@@ -95,6 +95,9 @@ CREATE FUNCTION @extschema@.outbox_create_sink(
 RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_with_caller';
 
+CREATE FUNCTION saga_outbox.check_room_for_pull_sinks(count bigint) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_check_room_for_pull_sinks';
+
 CREATE FUNCTION saga_outbox.create_sink(
 	name text, kind text, options jsonb, topics text[], start text, caller oid, search_path oid[])
 RETURNS void
@@ -129,6 +132,8 @@ BEGIN
 	IF NOT FOUND THEN
 		RAISE 'sink "%" already exists', btrim(name) USING
 			ERRCODE = 'duplicate_object', HINT = 'Change it with outbox_alter_sink().';
+	ELSIF sink.kind = 'pull' THEN
+		PERFORM saga_outbox.check_room_for_pull_sinks(count(*)) FROM saga_outbox.sink_definitions d WHERE d.kind = 'pull';
 	END IF;
 
 	-- Nothing is truncated until the dispatcher can see this sink.

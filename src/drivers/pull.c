@@ -54,15 +54,29 @@ pull_validate(const void *options, const SinkFacts *sink)
 		notify_check_channel(config->channel);
 }
 
-/* Raising while a sink is opened stops that sink alone. */
-static dsm_segment *
-create_shelf(int32 sink_id)
+static void
+check_room_for(int64 sinks)
 {
 	int limit = SHELVES_PER_CONNECTION * MaxConnections;
 
-	if (list_length(counters) >= limit)
+	if (sinks > limit)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("there is room for only %d pull sinks; raise max_connections", limit));
+}
+
+PG_FUNCTION_INFO_V1(saga_outbox_check_room_for_pull_sinks);
+Datum
+saga_outbox_check_room_for_pull_sinks(PG_FUNCTION_ARGS)
+{
+	check_room_for(PG_GETARG_INT64(0));
+	PG_RETURN_VOID();
+}
+
+/* max_connections may have been lowered.  Raising while a sink is opened stops that sink alone. */
+static dsm_segment *
+create_shelf(int32 sink_id)
+{
+	check_room_for(list_length(counters) + 1);
 	return shelf_create(sink_id);
 }
 
