@@ -42,20 +42,21 @@ $node->finish;
 
 # Other tests run meanwhile, so the module goes missing from a copy of the installation.
 my %path = map { $_ => $node->config_data("--$_") } qw(bindir pkglibdir sharedir);
-system_or_bail(qw(cp -R -P --link --parents), values %path, $dir);
-unlink "$dir$path{pkglibdir}/saga_outbox_kafka.so" or die "could not remove the module: $!";
-
-local $ENV{PATH} = "$dir$path{bindir}:$ENV{PATH}";
-$node->start;
+system_or_bail(qw(cp -R -P --link --parents), $path{bindir}, $dir);
+my ($moved) = PostgreSQL::Test::Utils::run_command(["$dir$path{bindir}/pg_config", '--pkglibdir']);
 SKIP:
 {
-	skip 'this PostgreSQL cannot be moved', 1
-	  if $node->sql("SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'") !~ /^\Q$dir\E/;
+	skip 'this PostgreSQL cannot be moved', 1 if $moved !~ /^\Q$dir\E/;
+	system_or_bail(qw(cp -R -P --link --parents), @path{qw(pkglibdir sharedir)}, $dir);
+	unlink "$moved/saga_outbox_kafka.so" or die "could not remove the module: $!";
+
+	local $ENV{PATH} = "$dir$path{bindir}:$ENV{PATH}";
+	$node->start;
 	$node->refuses(
 		q{SELECT outbox_create_sink('x', 'kafka', '{"brokers": "localhost"}')},
 		'kafka driver is not installed.*librdkafka-dev',
 		'a missing module is named with its package');
+	$node->stop;
 }
-$node->stop;
 
 done_testing();
