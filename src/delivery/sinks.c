@@ -51,6 +51,16 @@ sinks_lock(void)
 		sink_at(i)->locked = !sinks_try_lock(sink_at(i)->id);
 }
 
+/* As of the last round. */
+bool
+sinks_are_all_locked(void)
+{
+	for (int i = 0; i < list_length(all_sinks); i++)
+		if (!sink_at(i)->locked)
+			return false;
+	return true;
+}
+
 void
 sinks_request(int32 id)
 {

@@ -6,6 +6,7 @@
 
 extern void sinks_lock(void);
 extern bool sinks_try_lock(int32 id); /* for one that may not be in memory */
+extern bool sinks_are_all_locked(void);
 extern void sinks_load_all(void);
 extern void sinks_serve_requests(void);
 

@@ -16,6 +16,7 @@
 
 #include "delivery/delivery.h"
 #include "delivery/send.h"
+#include "delivery/sinks.h"
 #include "drivers/network.h"
 #include "log/fence.h"
 #include "shared/jobs.h"
@@ -135,6 +136,17 @@ is_dismissed(void)
 		   registry_own_number() >= registry_crew().size;
 }
 
+/* A follower hands its sinks over one by one, so that a slow one holds up no other. */
+static bool
+must_abandon_shares(Instant now)
+{
+	static Instant crowded_since = NEVER;
+
+	crowded_since = registry_is_crowded() ? Min(crowded_since, now) : NEVER;
+	return crowded_since != NEVER && (now >= crowded_since + END_OF_TURN_GRACE ||
+									  (sinks_are_all_locked() && delivery_in_flight() == 0));
+}
+
 /* Returns when to look again. */
 static Instant
 look_for_reasons_to_stop(Instant now)
@@ -156,11 +168,13 @@ look_for_reasons_to_stop(Instant now)
 
 	if (is_dismissed())
 		leave(NEVER);
+	if (!registry_is_leader() && must_abandon_shares(now))
+		begin_stopping(now);
 
 	/* Followers make room first, and that may be enough. */
 	if (crew_has_followers())
 		crowding_check_at = now + LONGEST_TURN;
-	if (stopping || !registry_is_crowded())
+	if (stopping || !registry_is_leader() || !registry_is_crowded())
 		return database_check_at;
 
 	if (now >= crowding_check_at)

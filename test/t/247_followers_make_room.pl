@@ -1,0 +1,42 @@
+# Followers give up their worker slots without a slow sink holding up a healthy one.
+
+use strict;
+use warnings;
+
+use Outbox::Test;
+
+my $node = Outbox::Coordinator->launch(conf => ['max_worker_processes = 6']);
+my $receiver = Outbox::Receiver->new;
+$node->http_sink($_, $receiver, timeout => '1h', max_attempts => 1) for qw(slow healthy);
+$node->sync;
+$node->reconfigure('saga_outbox.dispatchers', 3);
+$node->is_dealt($_, '0 1 2', "$_ is split") for qw(slow healthy);
+
+$receiver->rules({ path => '/slow', fault => 'hang' }, { path => '/healthy', status => 400 });
+$node->enqueue_range('slow', 1, 20, 'n');
+$receiver->await_count('slow', open => 20);
+$node->enqueue_range('healthy', 1, 300);
+$node->sink_shows('healthy', 'dead', 300, 'every share has a flood of dead letters');
+
+# The second of these needs a slot, when every dispatcher has had its turn of two seconds.
+$node->sql('SELECT pg_sleep(2)');
+my $gate = $node->close_gate;
+$node->define('s', [sql_step('a')], timeout => '1h');
+$node->start_sagas(2, 's', a => 'SELECT gate()');
+$node->is_dealt('healthy', '0', 'the healthy sink is handed over');
+is($receiver->count('slow', 'open'), 20, 'while the requests of the other go on');
+is( $node->sql(q{SELECT count(*) FROM pg_stat_activity WHERE application_name ~ 'dispatcher \d'}),
+	2, 'and the followers wait for them');
+
+$receiver->recover;
+$node->await_blocked(2);
+$gate->quit;
+$node->all_end('s', 'completed 2', 'then an executor gets the slot');
+$node->drain('slow');
+is($receiver->count('slow', 'requests'), 20, 'and nothing has been sent twice');
+$node->becomes(
+	q{SELECT sum((payload ->> 'count')::int) FROM saga_outbox.messages WHERE topic ~ 'alert.dead_letter'},
+	300, 'nor has a dead letter gone unreported');
+
+$node->finish;
+done_testing();
