@@ -36,10 +36,16 @@ on_quit(SIGNAL_ARGS)
 	SignalHandlerForCrashExit(postgres_signal_arg);
 }
 
+void
+black_box_discard(int seat)
+{
+	unlink(path_of(seat));
+}
+
 static void
 remove_file(int code, Datum seat)
 {
-	unlink(path_of(DatumGetInt32(seat)));
+	black_box_discard(DatumGetInt32(seat));
 }
 
 void
@@ -76,7 +82,7 @@ black_box_recover(void)
 		if (read(fd, &activity, sizeof(Activity)) == sizeof(Activity) && OidIsValid(activity.role))
 			found = lappend(found, memcpy(palloc(sizeof(Activity)), &activity, sizeof(Activity)));
 		CloseTransientFile(fd);
-		remove_file(0, Int32GetDatum(seat));
+		black_box_discard(seat);
 	}
 	return found;
 }

@@ -25,4 +25,7 @@ extern void black_box_note(const Activity *activity);
 /* For a dispatcher as it starts: a list of Activity. */
 extern List *black_box_recover(void);
 
+/* For a dispatcher that ends an executor, which may be too slow to beat the next dispatcher. */
+extern void black_box_discard(int seat);
+
 #endif

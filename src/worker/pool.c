@@ -366,6 +366,7 @@ pool_terminate(void)
 {
 	for (int i = 0; i < executor_count; i++)
 	{
+		black_box_discard(executors[i].seat.index);
 		seat_free(executors[i].seat);
 		TerminateBackgroundWorker(executors[i].handle);
 	}

@@ -85,5 +85,17 @@ $gate->quit;
 $node->ends($id, qr/^completed/, 'a step outlasts its dispatcher');
 is($node->effects($id), 'a', 'and runs once');
 
+$gate = $node->close_gate;
+$id = $node->run_steps([sql_step('a', timeout => '1h', max_attempts => 1)], a => 'SELECT gate()');
+$node->await_blocked(1);
+my $executor = $node->sql(q{SELECT pid FROM pg_stat_activity WHERE wait_event = 'advisory'});
+my $dispatcher = $node->sync;
+kill 'STOP', $executor;
+$node->terminate('dispatcher');
+wait_until('another dispatcher answers', sub { $node->sync != $dispatcher });
+kill 'CONT', $executor;
+$gate->quit;
+$node->ends($id, qr/^completed/, 'an executor that is slow to leave is not taken for one that has crashed');
+
 $node->finish;
 done_testing();
