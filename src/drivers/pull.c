@@ -8,6 +8,7 @@
 
 #include "drivers/driver.h"
 #include "drivers/notify.h"
+#include "shared/registry.h"
 #include "shared/shelf.h"
 #include "util/locks.h"
 #include "util/query.h"
@@ -59,9 +60,10 @@ check_room_for(int64 sinks)
 {
 	int limit = SHELVES_PER_CONNECTION * MaxConnections;
 
-	if (sinks > limit)
+	registry_attach();
+	if (sinks + registry_pull_sinks_elsewhere() > limit)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-				errmsg("there is room for only %d pull sinks; raise max_connections", limit));
+				errmsg("the server has room for only %d pull sinks; raise max_connections", limit));
 }
 
 PG_FUNCTION_INFO_V1(saga_outbox_check_room_for_pull_sinks);
@@ -97,6 +99,7 @@ counter_of(const SinkFacts *sink)
 	*counter = (Counter){sink->id, sink->name, .context = context, .segment = segment,
 						 .first_expiry = NEVER};
 	counters = lappend(counters, counter);
+	registry_note_pull_sinks(list_length(counters));
 	MemoryContextSwitchTo(caller);
 	return counter;
 }
@@ -279,6 +282,7 @@ pull_close(void *connection)
 		return;
 	dsm_detach(counter->segment);
 	counters = list_delete_ptr(counters, counter);
+	registry_note_pull_sinks(list_length(counters));
 	MemoryContextDelete(counter->context);
 }
 

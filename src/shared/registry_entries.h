@@ -21,6 +21,7 @@ typedef struct Dispatcher
 	/* A leader's. */
 	TimestampTz earliest_scheduled;
 	FullTransactionId synchronous_from;
+	int pull_sinks; /* each has a segment of dynamic shared memory */
 	LogFacts log;
 	Crew crew;
 } Dispatcher;

@@ -144,7 +144,7 @@ $node->all_end('flood', 'stuck 2000', 'a flood of stuck sagas');
 $receiver->rules({ status => 500 });
 $node->saga_wait($node->start_saga('pay_out'));
 $node->sql(
-	q{SELECT format('SELECT outbox_create_sink(%L, ''pull'', topics => ''{}''), outbox_pause(%1$L)', 'idle ' || n)
+	q{SELECT format('SELECT outbox_create_sink(%L, ''notify'', ''{"channel": "idle"}'', ''{}''), outbox_pause(%1$L)', 'idle ' || n)
 	  FROM generate_series(1, 1000) n \gexec});
 cmp_ok(length open_report('flood'), '<', 120_000, 'the page stays small');
 item('stopped', $_) for qr/^pay_out/, qr/^And 1,981 more/;
