@@ -1,5 +1,6 @@
-// One sink's backlog, by the number of dispatchers and of HTTP threads in each.
+// One sink's backlog, by the number of dispatchers and of HTTP threads in each; and sagas, by executors.
 import { compareSpreads } from '../lib/cores.js';
+import { compareExecutors } from '../lib/executors.js';
 import { scaled } from '../lib/scale.js';
 
 /** @type {(dispatchers: number, threads: number) => import('../lib/cores.js').Spread} */
@@ -19,4 +20,5 @@ export default async function* cores() {
     spread(2, 1),
     spread(4, 1),
   ]);
+  yield* compareExecutors(scaled(30_000), [1, 2, 4]);
 }
