@@ -35,7 +35,7 @@ BEGIN
 			WHEN dispatcher.dispatchers < wanted AND saga_outbox.hold_reason() IS NULL
 				THEN format('only %s of %s dispatchers are running', dispatcher.dispatchers, wanted) END,
 		'Raise max_worker_processes and restart the server. It needs one slot, one per dispatcher of each database, and more for sagas and SQL sinks.'
-			|| CASE WHEN dispatcher.crowded THEN '' ELSE ' After ALTER DATABASE, first let the requests in flight end.' END);
+			|| CASE WHEN dispatcher.crowded THEN '' ELSE ' ALTER DATABASE can take 30 seconds to apply.' END);
 	RETURN NEXT saga_outbox.verdict('preload', 'delivery starts with the server',
 		CASE WHEN current_setting('shared_preload_libraries') !~ '\msaga_outbox\M'
 			THEN 'after a restart, delivery waits for the first use of the extension' END,

@@ -9,14 +9,15 @@
 static int64 adopted_hash;
 static bool missed_a_reset;
 
-/* Those of roles count too, since executors connect as them. */
+/* Those of roles count too, since executors connect as them; but anyone can set acting_for. */
 static int64
 hash_ours(void)
 {
 	static Statement query = {
 		"SELECT coalesce(bit_xor(hashtextextended(entry, setrole::bigint)), 0)"
 		" FROM pg_db_role_setting, unnest(setconfig) entry"
-		" WHERE setdatabase = $1 AND starts_with(lower(entry), 'saga_outbox.')",
+		" WHERE setdatabase = $1 AND starts_with(lower(entry), 'saga_outbox.')"
+		" AND NOT starts_with(lower(entry), 'saga_outbox.acting_for=')",
 		{OIDOID}};
 
 	query_run(&query, ARGUMENTS(argument(ObjectIdGetDatum(MyDatabaseId))));

@@ -45,6 +45,11 @@ $receiver->await_count('hanging', requests => 3);
 $receiver->recover;
 $receiver->gets('hanging', '1 2', 'and is sent again');
 
+my $third = $node->sync;
+$node->sql(q{CREATE ROLE plain; SET ROLE plain; ALTER ROLE plain IN DATABASE postgres SET saga_outbox.acting_for = ''});
+$node->sql('SELECT pg_sleep(2.5)');    # to span a check of the settings
+is($node->sync, $third, 'a setting that anyone can make restarts nothing');
+
 # A held dispatcher connects long before it loads.
 for my $case (['SET saga_outbox.dispatchers = 2', 2], ['RESET saga_outbox.dispatchers', 1])
 {
