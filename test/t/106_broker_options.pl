@@ -52,11 +52,13 @@ SKIP:
 
 	local $ENV{PATH} = "$dir$path{bindir}:$ENV{PATH}";
 	$node->start;
+	skip 'a wrapper starts the original server', 1
+	  if $node->sql("SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'") ne $moved;
 	$node->refuses(
 		q{SELECT outbox_create_sink('x', 'kafka', '{"brokers": "localhost"}')},
 		'kafka driver is not installed.*librdkafka-dev',
 		'a missing module is named with its package');
-	$node->stop;
 }
+$node->stop;
 
 done_testing();
