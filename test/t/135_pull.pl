@@ -20,6 +20,7 @@ sub ack ($sink, $id) { return $node->call('outbox_ack', $sink, "{$id}"); }
 
 $node->sink('q', 'pull', backoff => '1h', max_attempts => 3);
 my $id = $node->enqueue('q', 1);
+$node->sync;    # a lease waits only briefly for a dispatcher that is starting
 is(lease('q', q{, lease => '1ms'}), '1#1', 'a short lease');
 $node->becomes(leasing('q', q{, lease => '1ms'}), '1#2', 'ends, and the message returns at once');
 $node->delivery_shows($id, 'attempts', 2, 'each time at the cost of an attempt');
