@@ -27,6 +27,9 @@ async function killEverything(server, when = (action) => action()) {
     server.postmaster.kill('SIGSTOP');
     children.forEach((pid) => server.signalChild(pid, 'SIGKILL'));
   });
+
+  // One that has started meanwhile could wait for ever for a lock that a dead one holds.
+  (await server.lastChildren()).forEach((pid) => server.signalChild(pid, 'SIGKILL'));
   await server.stop('SIGKILL');
 }
 

@@ -119,6 +119,13 @@ export class Server extends EventEmitter {
     return (await until(`a ${type} runs`, () => this.sql(query))).split('\n').map(Number);
   }
 
+  /** Once the postmaster has stopped, and so can start no more. */
+  async lastChildren() {
+    const status = `/proc/${this.postmaster.pid}/status`;
+    await until('the postmaster has stopped', () => /^State:\s*T/m.test(fs.readFileSync(status, 'utf8')), 1);
+    return fs.readdirSync('/proc').map(Number).filter((pid) => pid && this.hasChild(pid));
+  }
+
   hasChild(pid) {
     return parentOf(pid) === this.postmaster.pid;
   }
