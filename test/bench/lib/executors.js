@@ -1,18 +1,16 @@
 // What more executors gain on this machine, and the CPU time per saga from which a larger machine's
 // rate follows.
-import { coordinator } from '../sides/coordinator.js';
+import { awaitAllSagas, coordinator } from '../sides/coordinator.js';
 import { scalar } from './database.js';
 import { formatNumber } from './report.js';
 import { verifySagas } from './sagas.js';
 import { alternate, elapsed, select } from './statistics.js';
 import { DATABASE, runTrial } from './trial.js';
-import { waitFor } from './wait.js';
 import { cpuSeconds, workerPids } from './workers.js';
 
 const START = `
   SELECT (array_agg(saga_start('order', bench_input(n, false)) ORDER BY n))[$1]
   FROM generate_series(1, $1::int) AS n`;
-const UNENDED = 'SELECT count(*)::int FROM saga_outbox.sagas WHERE ended_at IS NULL';
 
 /** @type {(executors: number) => import('./trial.js').Side} */
 const limitedTo = (executors) => ({
@@ -35,10 +33,7 @@ async function measure(trial, sagas) {
   await trial.settle();
   const ms = await elapsed(async () => {
     await db.query('SELECT outbox_activate()');
-
-    // Counting takes time from the workers, so wait for the last saga first.
-    await db.query(`SELECT saga_wait($1, '5 min')`, [last]);
-    await waitFor('all sagas have ended', async () => (await scalar(db, UNENDED)) === 0);
+    await awaitAllSagas(trial, `SELECT '${last}'::uuid`, sagas);
   });
   const seconds = (await workerPids(db, 'executor')).map(cpuSeconds).reduce((sum, each) => sum + each);
   await verifySagas(trial, sagas);

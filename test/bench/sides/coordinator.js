@@ -32,6 +32,18 @@ async function awaitSaga(trial, query) {
 }
 
 /**
+ * Counting takes time from the workers, so this waits for the last saga first.
+ * @param {Trial} trial
+ * @param {string} last a query that gives its id
+ * @param {number} count how many have been started
+ */
+export async function awaitAllSagas(trial, last, count) {
+  await awaitSaga(trial, last);
+  const allEnded = async () => (await scalar(trial.db, ENDED, [ending(trial)])) === count;
+  if (!(await allEnded())) await waitFor(`all ${count} sagas have ended`, allEnded);
+}
+
+/**
  * Runs a script that draws a serial number and causes one saga, and waits until all have ended.
  * @param {Trial} trial
  * @param {number} seconds
@@ -43,11 +55,7 @@ export async function runScript(trial, seconds, script, find) {
   const before = await scalar(trial.db, STARTED);
   await pgbench(script, { clients: CLIENTS, seconds });
   const started = await scalar(trial.db, STARTED);
-
-  // Counting takes time from the workers, so wait for the last saga first.
-  await awaitSaga(trial, find(started));
-  const allEnded = async () => (await scalar(trial.db, ENDED, [ending(trial)])) === started;
-  if (!(await allEnded())) await waitFor(`all ${started} sagas have ended`, allEnded);
+  await awaitAllSagas(trial, find(started), started);
   return started - before;
 }
 
