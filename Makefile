@@ -3,7 +3,9 @@ EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).co
 
 MODULE_big = $(EXTENSION)
 OBJS = $(patsubst %.c,%.o,$(filter-out src/brokers/%,$(wildcard src/*/*.c)))
-DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+INSTALL_SQL = $(EXTENSION)--$(EXTVERSION).sql
+UPDATE_SQL = $(EXTENSION)--0.1.0--$(EXTVERSION).sql
+DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
 HEADERS = $(wildcard src/public/*.h)
 EXTRA_CLEAN = test/unit/unit src/brokers/*.o $(EXTENSION)_*$(DLSUFFIX)
 
@@ -31,8 +33,12 @@ endif
 
 $(OBJS): $(wildcard src/*/*.h)
 
-$(DATA_built): $(sort $(wildcard sql/*.sql))
+$(INSTALL_SQL): $(sort $(wildcard sql/*.sql))
 	cat $^ > $@
+
+$(UPDATE_SQL): $(INSTALL_SQL) sql/update/definitions.awk $(wildcard sql/update/*/*.sql)
+	{ cat $(sort $(wildcard sql/update/before/*.sql)) && awk -f sql/update/definitions.awk $< && \
+		cat $(sort $(wildcard sql/update/after/*.sql)) sql/92_internal_comments.sql sql/99_finish.sql; } > $@
 
 UNIT_SOURCES = $(wildcard test/unit/*.c) src/util/spans.c src/util/glob.c src/log/gaps.c \
 	src/util/address.c src/delivery/breaker.c src/delivery/policy.c src/saga/machine.c

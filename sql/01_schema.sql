@@ -36,6 +36,10 @@ BEGIN
 	END IF;
 END $$;
 
+-- As nextval(), but lastval() goes on telling of the application's own sequence.
+CREATE FUNCTION saga_outbox.next_value(sequence regclass) RETURNS bigint
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_next_value';
+
 CREATE FUNCTION saga_outbox.wake_at_commit() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_wake_at_commit';
 

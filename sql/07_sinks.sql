@@ -124,7 +124,7 @@ BEGIN
 	PERFORM FROM saga_outbox.installation FOR KEY SHARE;
 	INSERT INTO saga_outbox.sink_definitions
 		(id, name, kind, options, topics, skips_dead_letters, installation, owner, privileged, shown_options, most_shares)
-	SELECT nextval('saga_outbox.sink_ids'), btrim(name), merged.kind, merged.options,
+	SELECT saga_outbox.next_value('saga_outbox.sink_ids'), btrim(name), merged.kind, merged.options,
 		topics, merged.skips_dead_letters, i.id, merged.new_owner, merged.privileged, merged.shown_options, merged.most_shares
 	FROM saga_outbox.installation i
 	ON CONFLICT DO NOTHING

@@ -129,7 +129,7 @@ BEGIN
 			RETURN latest.version;
 		END IF;
 		INSERT INTO saga_outbox.saga_definitions
-		SELECT nextval('saga_outbox.definition_ids'), coalesce(latest.version, 0) + 1, owner,
+		SELECT saga_outbox.next_value('saga_outbox.definition_ids'), coalesce(latest.version, 0) + 1, owner,
 			coalesce(latest.name, name), lookup_name, steps, options, functions, now(), i.id
 		FROM saga_outbox.installation i
 		ON CONFLICT DO NOTHING;

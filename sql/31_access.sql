@@ -1,11 +1,55 @@
 
+-- The objects of the extension that have privileges.
+CREATE VIEW saga_outbox.members AS
+SELECT o.kind, o.name::text, o.identity, o.acl, o.owner, o.oid AS id
+FROM pg_depend d
+	JOIN pg_extension e ON d.refclassid = 'pg_extension'::regclass AND d.refobjid = e.oid
+	JOIN (
+		SELECT tableoid, oid, 'FUNCTION', proname, oid::regprocedure::text,
+			coalesce(proacl, acldefault('f', proowner)), proowner
+		FROM pg_proc
+		UNION ALL
+		SELECT tableoid, oid, 'TABLE', relname, oid::regclass::text, relacl, relowner FROM pg_class
+		UNION ALL
+		SELECT tableoid, oid, 'SCHEMA', nspname, oid::regnamespace::text, nspacl, nspowner FROM pg_namespace
+	) o (catalog, oid, kind, name, identity, acl, owner) ON (o.catalog, o.oid) = (d.classid, d.objid)
+WHERE e.extname = 'saga_outbox' AND d.deptype = 'e';
+
+-- What each level may use.  A view's functions are checked against its reader, so they are listed too.
+-- The first four lists are how roles' levels are recognised, so whatever is new goes in the last four.
+CREATE VIEW saga_outbox.level_members AS
+SELECT l.level, l.is_added, m.acl,
+	format('GRANT %s ON %s %s TO ', CASE m.kind WHEN 'TABLE' THEN 'SELECT' ELSE 'EXECUTE' END, m.kind, m.identity) AS command
+FROM (VALUES
+	('produce', false, '{outbox_enqueue, outbox_enqueue_bytes, outbox_cancel, outbox_wait,
+		saga_start, saga_wait, saga_signal, saga_reply, saga_cancel,
+		saga_begin, saga_add_branch, saga_commit, outbox_prepare, outbox_commit, outbox_rollback,
+		undo_track, undo_untrack, undo_join, record_undo, check_unlocked,
+		outbox_capture, outbox_uncapture, capture_change, capture_trigger, check_topic, check_watchable,
+		family_of, find_column, require, watch, watch_truncate, unwatch}'::text[]),
+	('consume', false, '{outbox_read, outbox_last_cursor, messages, json_payload, bytes_payload, sagas, saga_log,
+		outbox_lease, outbox_ack, outbox_nack, inbox_claim, saga_barrier, saga_barrier_result, saga_reply,
+		undo_join, undo_commit, undo_rollback}'),
+	('monitor', false, '{outbox_wait, saga_wait, sinks, deliveries, half_messages, health,
+		metrics, report, saga_diagram, saga_trace,
+		unread_backlog, parked_backlog, count_dead, error_code, visible_error, findings, hold_reason,
+		in_lanes, lane_cursors, matches, positions_after, slot_position, slot_floor, slot_ge}'),
+	('admin', false, '{dead_letters, outbox_create_sink, outbox_alter_sink, outbox_drop_sink, outbox_pause,
+		outbox_resume, outbox_retry_now, outbox_hold, outbox_activate, outbox_redrive, outbox_discard,
+		outbox_mark_delivered, outbox_replay, saga_define, saga_retry, saga_resolve, undo_forget, undo_log,
+		outbox_redact, saga_redact}'),
+	('produce', true, '{}'),
+	('consume', true, '{}'),
+	('monitor', true, '{}'),
+	('admin', true, '{}')
+) l (level, is_added, names) JOIN saga_outbox.members m ON m.name = ANY (l.names);
+
 -- It runs as its caller, who must therefore own the extension or be a superuser.
 CREATE FUNCTION saga_outbox.grant_access(role regrole, level text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	wanted text := lower(btrim(level));
-	names text[];
-	object record;
+	command text;
 BEGIN
 	PERFORM saga_outbox.require(role IS NOT NULL, 'role'), saga_outbox.require(level IS NOT NULL, 'level');
 	IF wanted NOT IN ('produce', 'consume', 'monitor', 'admin') THEN
@@ -13,33 +57,28 @@ BEGIN
 			HINT = 'Use one of "produce", "consume", "monitor", "admin".';
 	END IF;
 
-	-- A view's functions are checked against its reader, so they are listed too.
-	SELECT array_agg(name) INTO names
-	FROM (VALUES
-		('produce', '{outbox_enqueue, outbox_enqueue_bytes, outbox_cancel, outbox_wait,
-			saga_start, saga_wait, saga_signal, saga_reply, saga_cancel,
-			saga_begin, saga_add_branch, saga_commit, outbox_prepare, outbox_commit, outbox_rollback,
-			undo_track, undo_untrack, undo_join, record_undo, check_unlocked,
-			outbox_capture, outbox_uncapture, capture_change, capture_trigger, check_topic, check_watchable,
-			family_of, find_column, require, watch, watch_truncate, unwatch}'::text[]),
-		('consume', '{outbox_read, outbox_last_cursor, messages, json_payload, bytes_payload, sagas, saga_log,
-			outbox_lease, outbox_ack, outbox_nack, inbox_claim, saga_barrier, saga_barrier_result, saga_reply,
-			undo_join, undo_commit, undo_rollback}'),
-		('monitor', '{outbox_wait, saga_wait, sinks, deliveries, half_messages, health,
-			metrics, report, saga_diagram, saga_trace,
-			unread_backlog, parked_backlog, count_dead, error_code, visible_error, findings, hold_reason,
-			in_lanes, lane_cursors, matches, positions_after, slot_position, slot_floor, slot_ge}'),
-		('admin', '{dead_letters, outbox_create_sink, outbox_alter_sink, outbox_drop_sink, outbox_pause,
-			outbox_resume, outbox_retry_now, outbox_hold, outbox_activate, outbox_redrive, outbox_discard,
-			outbox_mark_delivered, outbox_replay, saga_define, saga_retry, saga_resolve, undo_forget, undo_log,
-			outbox_redact, saga_redact}')
-	) levels (needed, objects), unnest(objects) name
-	WHERE wanted IN (needed, 'admin');
-
 	EXECUTE format('GRANT USAGE ON SCHEMA saga_outbox TO %s', role);
-	FOR object IN SELECT * FROM saga_outbox.members WHERE name = ANY (names) LOOP
-		EXECUTE format('GRANT %s ON %s %s TO %s',
-			CASE object.kind WHEN 'TABLE' THEN 'SELECT' ELSE 'EXECUTE' END, object.kind, object.identity, role);
+	FOR command IN SELECT m.command FROM saga_outbox.level_members m WHERE wanted IN (m.level, 'admin') LOOP
+		EXECUTE command || role;
+	END LOOP;
+END $$;
+
+-- Gives what a level has gained since 0.1.0 to those who were given that level under 0.1.0.
+CREATE FUNCTION saga_outbox.extend_access() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+	command text;
+BEGIN
+	FOR command IN
+		WITH m AS MATERIALIZED (
+			SELECT *, ARRAY(SELECT grantee FROM aclexplode(acl)) AS grantees FROM saga_outbox.level_members),
+		holders AS (
+			SELECT level, grantee FROM m, (SELECT DISTINCT unnest(grantees) FROM m) g (grantee)
+			GROUP BY 1, 2 HAVING bool_and(is_added OR grantee = ANY (grantees)))
+		SELECT m.command || CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+		FROM m JOIN holders USING (level) WHERE is_added AND grantee <> ALL (grantees)
+	LOOP
+		EXECUTE command;
 	END LOOP;
 END $$;
 
@@ -56,19 +95,3 @@ BEGIN
 		EXECUTE format('REVOKE ALL ON %s %s FROM %s CASCADE', object.kind, object.identity, role);
 	END LOOP;
 END $$;
-
--- The objects of the extension that have privileges.
-CREATE VIEW saga_outbox.members AS
-SELECT o.kind, o.name::text, o.identity, o.acl, o.owner
-FROM pg_depend d
-	JOIN pg_extension e ON d.refclassid = 'pg_extension'::regclass AND d.refobjid = e.oid
-	JOIN (
-		SELECT tableoid, oid, 'FUNCTION', proname, oid::regprocedure::text,
-			coalesce(proacl, acldefault('f', proowner)), proowner
-		FROM pg_proc
-		UNION ALL
-		SELECT tableoid, oid, 'TABLE', relname, oid::regclass::text, relacl, relowner FROM pg_class
-		UNION ALL
-		SELECT tableoid, oid, 'SCHEMA', nspname, oid::regnamespace::text, nspacl, nspowner FROM pg_namespace
-	) o (catalog, oid, kind, name, identity, acl, owner) ON (o.catalog, o.oid) = (d.classid, d.objid)
-WHERE e.extname = 'saga_outbox' AND d.deptype = 'e';

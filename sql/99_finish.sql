@@ -1,10 +1,11 @@
 
--- What holds for every table and function, so that none can be forgotten.
+-- What holds for every table and function, so that none can be forgotten.  An update runs this too.
 DO $$
 DECLARE
 	relation record;
 	member record;
 	private name;
+	kept oid[] := coalesce(nullif(current_setting('saga_outbox_update.kept', true), ''), '{}');
 BEGIN
 	FOR relation IN
 		SELECT c.oid::regclass AS name, c.relname, c.relkind,
@@ -17,7 +18,7 @@ BEGIN
 		CONTINUE WHEN relation.relkind = 'S';
 
 		IF relation.relname ~ '^(log_\d|batches|scheduled|saga_runs|saga_mail)$' THEN
-			EXECUTE format('CREATE TRIGGER hold_on_restore BEFORE INSERT ON %s '
+			EXECUTE format('CREATE OR REPLACE TRIGGER hold_on_restore BEFORE INSERT ON %s '
 				'EXECUTE FUNCTION saga_outbox.hold_on_restore()', relation.name);
 			EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER hold_on_restore', relation.name);
 		END IF;
@@ -42,9 +43,10 @@ BEGIN
 	-- ALTER DEFAULT PRIVILEGES may have granted some of them as they were made.
 	FOR member IN
 		SELECT DISTINCT m.kind, m.identity, a.grantee
-		FROM saga_outbox.members m, aclexplode(m.acl) a WHERE a.grantee <> m.owner
+		FROM saga_outbox.members m, aclexplode(m.acl) a WHERE a.grantee <> m.owner AND m.id <> ALL (kept)
 	LOOP
 		EXECUTE format('REVOKE ALL ON %s %s FROM %s', member.kind, member.identity,
 			CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);
 	END LOOP;
+	PERFORM saga_outbox.extend_access(), set_config('saga_outbox_update.kept', '', true);
 END $$;

@@ -20,6 +20,8 @@ jobs:
     steps:
       - run: apt-get update && apt-get install --yes bzip2 ca-certificates curl git
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the update is tested from the released commit
       - uses: mamba-org/setup-micromamba@v2
         with:
           micromamba-binary-path: /usr/local/bin/micromamba

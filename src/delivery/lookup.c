@@ -22,7 +22,7 @@ sink_look_up(const char *lookup_name, Snapshot snapshot)
 	Datum values[SINK_COLUMNS];
 	bool nulls[SINK_COLUMNS];
 
-	if (!table_find_row(catalog()->sink_definitions, catalog()->sink_name_index, snapshot, &key, 1,
+	if (!table_find_row(catalog()->sink_definitions, "sink_definitions_name", snapshot, &key, 1,
 						values, nulls, lengthof(values)))
 		return (NamedSink){NO_SINK};
 	return (NamedSink){DatumGetInt32(values[SINK_ID]), TextDatumGetCString(values[SINK_KIND]),

@@ -134,8 +134,7 @@ has_holding_row(const Sink *sink, Datum key)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-		index_reader_open(reader, catalog()->parked, catalog()->parked_key_index, SnapshotSelf,
-						  count);
+		index_reader_open(reader, catalog()->parked, "parked_key", SnapshotSelf, count);
 		MemoryContextSwitchTo(caller);
 	}
 

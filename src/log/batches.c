@@ -40,7 +40,7 @@ batches_append(const Batch *batch, const Spans *positions)
 static void
 open_batches(IndexReader *reader, Snapshot snapshot)
 {
-	index_reader_open(reader, catalog()->batches, catalog()->batches_index, snapshot, 1);
+	index_reader_open(reader, catalog()->batches, "batches_pkey", snapshot, 1);
 }
 
 /* Forwards, the first batch read ends at or after the ordinal; backwards, at or before it. */

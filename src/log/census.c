@@ -127,7 +127,7 @@ census_visit(Snapshot snapshot, int64 after, void (*visit)(const Census *census,
 	ScanKeyData key;
 
 	ScanKeyInit(&key, 1, BTGreaterStrategyNumber, F_INT8GT, Int64GetDatum(after));
-	index_reader_open(&reader, catalog()->censuses, catalog()->censuses_index, snapshot, 1);
+	index_reader_open(&reader, catalog()->censuses, "censuses_pkey", snapshot, 1);
 	index_rescan(reader.scan, &key, 1, NULL, 0);
 	while (index_reader_next(&reader, ForwardScanDirection))
 	{

@@ -12,7 +12,7 @@ fetch_parked(const pg_uuid_t *id, int32 sink_id, Row *row)
 	ScanKeyData keys[] = {key_equal(1, F_UUID_EQ, UUIDPGetDatum(id)),
 						  key_equal(2, F_INT4EQ, Int32GetDatum(sink_id))};
 
-	return table_find_row(catalog()->parked, catalog()->parked_index, GetActiveSnapshot(), keys,
+	return table_find_row(catalog()->parked, "parked_pkey", GetActiveSnapshot(), keys,
 						  lengthof(keys), row->values, row->nulls, ROW_COLUMNS) != NULL;
 }
 
@@ -35,7 +35,7 @@ fetch_one_logged(const pg_uuid_t *slot, Row *row)
 	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(slot));
 
 	for (int tried = 0; tried < SEGMENT_COUNT; tried++, segment = (segment + 1) % SEGMENT_COUNT)
-		if (table_find_row(catalog()->segments[segment], catalog()->segment_indexes[segment],
+		if (table_find_row(catalog()->segments[segment], log_segment_index(segment),
 						   GetActiveSnapshot(), &key, 1, row->values, row->nulls, ROW_COLUMNS))
 			return true;
 	return false;

@@ -36,11 +36,22 @@ struct LogScan
 	SegmentScan segments[SEGMENT_COUNT];
 };
 
+const char *
+log_segment_index(int segment)
+{
+	static const char *const names[SEGMENT_COUNT] = {"log_0_slot", "log_1_slot", "log_2_slot",
+													 "log_3_slot", "log_4_slot", "log_5_slot",
+													 "log_6_slot", "log_7_slot"};
+
+	return names[segment];
+}
+
 static void
 open_segment(IndexReader *reader, int segment, Snapshot snapshot, int key_count)
 {
-	index_reader_open(reader, catalog()->segments[segment], catalog()->segment_indexes[segment],
-					  snapshot, key_count);
+	index_reader_open(reader, catalog()->segments[segment], log_segment_index(segment), snapshot,
+					  key_count);
+	table_check_width(reader->table, ROW_COLUMNS);
 	reader->scan->xs_want_itup = true;
 }
 

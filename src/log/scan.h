@@ -14,6 +14,7 @@
 typedef struct LogScan LogScan;
 
 /* The snapshot must be an MVCC one.  Segments stay locked against truncation until the end. */
+extern const char *log_segment_index(int segment);
 extern LogScan *log_scan_begin(Snapshot snapshot, int segment);
 extern void log_scan_end(LogScan *scan);
 

@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -66,11 +65,9 @@ schedule_look_back(TimestampTz since)
 static bool
 move_to_log(IndexReader *reader, Release *release)
 {
-	TM_FailureData failure;
 	Row row;
 
-	if (table_tuple_delete(reader->table, &reader->row->tts_tid, GetCurrentCommandId(true),
-						   GetActiveSnapshot(), InvalidSnapshot, false, &failure, false) != TM_Ok)
+	if (!table_try_delete_row(catalog()->scheduled, &reader->row->tts_tid))
 		return false;
 
 	Place place = log_draw_place(release->now);
@@ -92,8 +89,8 @@ release_from(ScanKey keys, int key_count, Release *release)
 	IndexReader reader;
 	bool more = true;
 
-	index_reader_open(&reader, catalog()->scheduled, catalog()->scheduled_due_index,
-					  GetActiveSnapshot(), key_count);
+	index_reader_open(&reader, catalog()->scheduled, "scheduled_due", GetActiveSnapshot(),
+					  key_count);
 	index_rescan(reader.scan, keys, key_count, NULL, 0);
 	while (more && index_reader_next(&reader, ForwardScanDirection))
 	{

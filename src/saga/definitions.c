@@ -65,8 +65,8 @@ load(int32 id)
 	Datum values[DEFINITION_COLUMNS];
 	bool nulls[DEFINITION_COLUMNS];
 
-	if (!table_find_row(catalog()->saga_definitions, catalog()->saga_definitions_index,
-						SnapshotSelf, &key, 1, values, nulls, lengthof(values)))
+	if (!table_find_row(catalog()->saga_definitions, "saga_definitions_pkey", SnapshotSelf, &key, 1,
+						values, nulls, lengthof(values)))
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("saga definition %d does not exist", id));
 
@@ -116,8 +116,8 @@ definitions_latest(const char *name)
 	Datum values[DEFINITION_COLUMNS];
 	bool nulls[DEFINITION_COLUMNS];
 
-	if (!table_find_row(catalog()->saga_definitions, catalog()->saga_name_index, SnapshotSelf, &key,
-						1, values, nulls, lengthof(values)))
+	if (!table_find_row(catalog()->saga_definitions, "saga_definitions_name", SnapshotSelf, &key, 1,
+						values, nulls, lengthof(values)))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("saga \"%s\" is not defined", name),
 				errhint("Check the spelling, or define it with saga_define()."));

@@ -11,11 +11,9 @@ static void
 open_index(IndexReader *reader, WorkQueue queue, int key_count)
 {
 	if (queue == QUEUE_SAGAS)
-		index_reader_open(reader, catalog()->saga_runs, catalog()->saga_due_index, SnapshotSelf,
-						  key_count);
+		index_reader_open(reader, catalog()->saga_runs, "saga_runs_due", SnapshotSelf, key_count);
 	else
-		index_reader_open(reader, catalog()->saga_mail, catalog()->saga_mail_index, SnapshotSelf,
-						  key_count);
+		index_reader_open(reader, catalog()->saga_mail, "saga_mail_due", SnapshotSelf, key_count);
 }
 
 static Datum

@@ -123,8 +123,8 @@ run_find(const pg_uuid_t *id, Snapshot snapshot)
 	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(id));
 	Datum values[RUN_COLUMNS];
 	bool nulls[RUN_COLUMNS];
-	HeapTuple stored = table_find_row(catalog()->saga_runs, catalog()->saga_runs_index, snapshot,
-									  &key, 1, values, nulls, lengthof(values));
+	HeapTuple stored = table_find_row(catalog()->saga_runs, "saga_runs_pkey", snapshot, &key, 1,
+									  values, nulls, lengthof(values));
 
 	if (!stored)
 		return NULL;
@@ -227,8 +227,8 @@ run_owner(const pg_uuid_t *id)
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
 	Datum values[RUN_COLUMNS];
 	bool nulls[RUN_COLUMNS];
-	bool found = table_find_row(catalog()->saga_runs, catalog()->saga_runs_index, latest, &key, 1,
-								values, nulls, lengthof(values));
+	bool found = table_find_row(catalog()->saga_runs, "saga_runs_pkey", latest, &key, 1, values,
+								nulls, lengthof(values));
 
 	UnregisterSnapshot(latest);
 	return found ? DatumGetObjectId(values[RUN_OWNER]) : InvalidOid;

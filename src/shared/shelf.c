@@ -246,8 +246,8 @@ attach_published(int32 sink_id)
 	Datum values[2];
 	bool nulls[2];
 
-	if (!table_find_row(catalog()->shelves, catalog()->shelves_index, SnapshotSelf, &key, 1, values,
-						nulls, lengthof(values)))
+	if (!table_find_row(catalog()->shelves, "shelves_pkey", SnapshotSelf, &key, 1, values, nulls,
+						lengthof(values)))
 		return NULL;
 
 	dsm_handle handle = (dsm_handle) DatumGetInt64(values[1]);

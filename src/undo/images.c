@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "commands/sequence.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
@@ -12,6 +11,7 @@
 #include "util/catalog.h"
 #include "util/compat.h"
 #include "util/query.h"
+#include "util/sequence.h"
 
 enum
 {
@@ -55,7 +55,7 @@ images_add(const Membership *member, const Image *image)
 {
 	NullableDatum columns[IMAGE_COLUMNS] = {
 		[IMAGE_GID] = argument(UUIDPGetDatum(&member->gid)),
-		[IMAGE_SEQ] = argument(Int64GetDatum(nextval_internal(catalog()->undo_sequence, false))),
+		[IMAGE_SEQ] = argument(Int64GetDatum(sequence_next(catalog()->undo_sequence))),
 		[IMAGE_KEY_HASH] = argument(hash_key(image->key)),
 		[IMAGE_RECORDED_AT] = argument(TimestampTzGetDatum(GetCurrentStatementStartTimestamp())),
 		[IMAGE_RELATION] = argument(ObjectIdGetDatum(image->table)),
@@ -69,7 +69,7 @@ images_add(const Membership *member, const Image *image)
 }
 
 static void
-open_images(IndexReader *reader, Oid index, ScanKey key)
+open_images(IndexReader *reader, const char *index, ScanKey key)
 {
 	index_reader_open(reader, catalog()->undo_images, index, SnapshotSelf, key ? 1 : 0);
 	index_rescan(reader->scan, key, key ? 1 : 0, NULL, 0);
@@ -98,7 +98,7 @@ images_find_holder(Oid table, Jsonb *key, pg_uuid_t *gid)
 	ScanKeyData by_hash = key_equal(1, F_INT8EQ, hash_key(key));
 	IndexReader reader;
 
-	open_images(&reader, catalog()->undo_lock_index, &by_hash);
+	open_images(&reader, "undo_images_lock", &by_hash);
 	return find_holder(&reader, table, key, gid);
 }
 
@@ -107,7 +107,7 @@ images_find_holder_in(Oid table, pg_uuid_t *gid)
 {
 	IndexReader reader;
 
-	open_images(&reader, catalog()->undo_order_index, NULL);
+	open_images(&reader, "undo_images_pkey", NULL);
 	return find_holder(&reader, table, NULL, gid);
 }
 
@@ -118,7 +118,7 @@ first_of_branch(ScanKey by_gid, const char *branch)
 	int64 first = PG_INT64_MAX;
 	IndexReader reader;
 
-	open_images(&reader, catalog()->undo_order_index, by_gid);
+	open_images(&reader, "undo_images_pkey", by_gid);
 	while (first == PG_INT64_MAX && index_reader_next(&reader, ForwardScanDirection))
 		if (!column(&reader, IMAGE_BRANCH) ||
 			pg_strcasecmp(TextDatumGetCString(column(&reader, IMAGE_BRANCH)), branch) == 0)
@@ -138,7 +138,7 @@ images_take(const pg_uuid_t *gid, const char *from_branch, ImageVisitor visit, v
 	IndexReader reader;
 
 	CommandCounterIncrement();
-	open_images(&reader, catalog()->undo_order_index, &by_gid);
+	open_images(&reader, "undo_images_pkey", &by_gid);
 	while (index_reader_next(&reader, BackwardScanDirection) &&
 		   DatumGetInt64(column(&reader, IMAGE_SEQ)) >= first)
 	{

@@ -72,8 +72,8 @@ read_decision(const pg_uuid_t *gid)
 	Datum values[BARRIER_COLUMNS];
 	bool nulls[BARRIER_COLUMNS];
 
-	if (!table_find_row(catalog()->barriers, catalog()->barriers_index, SnapshotSelf, keys,
-						lengthof(keys), values, nulls, lengthof(values)))
+	if (!table_find_row(catalog()->barriers, "barriers_pkey", SnapshotSelf, keys, lengthof(keys),
+						values, nulls, lengthof(values)))
 		return DECIDED_NOTHING;
 	return strcmp(TextDatumGetCString(values[BARRIER_LAST_OP]), decision_ops[DECIDED_COMMIT]) == 0
 			   ? DECIDED_COMMIT

@@ -77,9 +77,8 @@ open_key(Writer *writer)
 		writer->key[i] = key_equal((AttrNumber) (i + 1), get_opcode(equals), 0);
 		writer->key[i].sk_collation = index->rd_indcollation[i];
 	}
-	index_reader_open(&writer->by_key, RelationGetRelid(target->ri_RelationDesc),
-					  RelationGetRelid(index), SnapshotSelf,
-					  list_length(writer->codec->key_columns));
+	index_reader_open_oid(&writer->by_key, RelationGetRelid(target->ri_RelationDesc), key,
+						  SnapshotSelf, list_length(writer->codec->key_columns));
 }
 
 Writer *

@@ -56,20 +56,20 @@ schema_version(Oid extension)
 	return version;
 }
 
-/* The code knows columns by number, so it must not touch the tables of another version. */
-static bool
-check_version(Oid extension, int level)
+static void
+report_version(int level, const char *version)
 {
-	const char *version = schema_version(extension);
-
-	if (!version || strcmp(version, EXTENSION_VERSION) == 0)
-		return true;
 	ereport(level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("saga_outbox %s does not run on the schema of version %s", EXTENSION_VERSION,
 				   version),
 			errhint("Run ALTER EXTENSION saga_outbox UPDATE, and restart the server if it has "
 					"not been restarted since the new version was installed."));
-	return false;
+}
+
+static bool
+is_current(const char *version)
+{
+	return !version || strcmp(version, EXTENSION_VERSION) == 0;
 }
 
 static Oid
@@ -77,7 +77,7 @@ find_relation(const char *name)
 {
 	Oid relation = get_relname_relid(name, cached.schema);
 
-	if (!OidIsValid(relation))
+	if (!OidIsValid(relation) && !cached.outdated)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation \"saga_outbox.%s\" does not exist", name));
 	return relation;
@@ -94,14 +94,10 @@ find_relations(void)
 
 	cached.schema = get_namespace_oid("saga_outbox", false);
 	for (int i = 0; i < SEGMENT_COUNT; i++)
-	{
 		cached.segments[i] = find_relation(psprintf("log_%d", i));
-		cached.segment_indexes[i] = find_relation(psprintf("log_%d_slot", i));
-	}
 	cached.batches = find_relation("batches");
 	cached.retained = find_relation("retained");
 	cached.censuses = find_relation("censuses");
-	cached.censuses_index = find_relation("censuses_pkey");
 	cached.scheduled = find_relation("scheduled");
 	cached.dedupe_keys = find_relation("dedupe_keys");
 	cached.requests = find_relation("requests");
@@ -111,12 +107,8 @@ find_relations(void)
 	cached.progress = find_relation("progress");
 	cached.parked = find_relation("parked");
 	cached.position_sequence = find_relation("positions");
-	cached.batches_index = find_relation("batches_pkey");
-	cached.scheduled_due_index = find_relation("scheduled_due");
-	cached.parked_key_index = find_relation("parked_key");
 	cached.receipts = find_relation("receipts");
 	cached.shelves = find_relation("shelves");
-	cached.shelves_index = find_relation("shelves_pkey");
 	cached.refusals = find_relation("refusals");
 	cached.saga_definitions = find_relation("saga_definitions");
 	cached.saga_runs = find_relation("saga_runs");
@@ -125,19 +117,9 @@ find_relations(void)
 	cached.saga_keys = find_relation("saga_keys");
 	cached.inbox = find_relation("inbox");
 	cached.barriers = find_relation("barriers");
-	cached.barriers_index = find_relation("barriers_pkey");
 	cached.undo_images = find_relation("undo_images");
-	cached.undo_order_index = find_relation("undo_images_pkey");
-	cached.undo_lock_index = find_relation("undo_images_lock");
 	cached.undo_sequence = find_relation("undo_order");
-	cached.parked_index = find_relation("parked_pkey");
-	cached.sink_name_index = find_relation("sink_definitions_name");
-	cached.saga_definitions_index = find_relation("saga_definitions_pkey");
-	cached.saga_name_index = find_relation("saga_definitions_name");
-	cached.saga_runs_index = find_relation("saga_runs_pkey");
-	cached.saga_due_index = find_relation("saga_runs_due");
-	cached.saga_mail_index = find_relation("saga_mail_due");
-	cached.saga_mail_saga_index = find_relation("saga_mail_saga");
+	cached.saga_mail_saga_index = "saga_mail_saga";
 	cache_valid = true;
 }
 
@@ -148,14 +130,30 @@ catalog(void)
 		return &cached;
 
 	Oid extension = get_extension_oid("saga_outbox", false);
+	const char *version = schema_version(extension);
+	bool outdated = !is_current(version);
 
-	version_checked = check_version(extension, ERROR);
-	if (!cache_valid)
+	/* The code knows columns by number, so it must not touch the tables of an unknown version. */
+	if (outdated && strcmp(version, PREVIOUS_VERSION) != 0)
+		report_version(ERROR, version);
+
+	version_checked = true;
+	if (!cache_valid || outdated != cached.outdated)
 	{
+		cache_valid = false;
 		cached.extension = extension;
+		cached.outdated = outdated;
 		find_relations();
 	}
 	return &cached;
+}
+
+/* For whatever needs the workers, or a part of the schema that the previous release lacks. */
+void
+catalog_require_update(void)
+{
+	if (catalog()->outdated)
+		report_version(ERROR, PREVIOUS_VERSION);
 }
 
 /* A worker that starts on another version's schema says so once, and waits for the update. */
@@ -164,8 +162,14 @@ awaits_update(Oid extension)
 {
 	static bool told;
 
-	if (extension == cached.extension || check_version(extension, told ? DEBUG2 : LOG))
+	if (extension == cached.extension && !cached.outdated)
 		return false;
+
+	const char *version = schema_version(extension);
+
+	if (is_current(version))
+		return false;
+	report_version(told ? DEBUG2 : LOG, version);
 	told = true;
 	return true;
 }
@@ -239,4 +243,12 @@ catalog_function(const char *name)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
 				errmsg("function saga_outbox.%s does not exist", name));
 	return function;
+}
+
+/* An update's script asks for this symbol, to learn which library the server has loaded. */
+PG_FUNCTION_INFO_V1(saga_outbox_library_version);
+Datum
+saga_outbox_library_version(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(EXTENSION_VERSION));
 }

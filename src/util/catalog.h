@@ -3,21 +3,25 @@
 #define UTIL_CATALOG_H
 
 /* The default_version of the control file. */
-#define EXTENSION_VERSION "0.1.0"
+#define EXTENSION_VERSION "0.2.0"
+
+/* The release whose schema business transactions can use until ALTER EXTENSION UPDATE. */
+#define PREVIOUS_VERSION "0.1.0"
 
 /* The install script makes this many log tables. */
 #define SEGMENT_COUNT 8
 
+/* It has no indexes, since REINDEX CONCURRENTLY replaces them: see index_reader_open(). */
 typedef struct Catalog
 {
 	Oid extension;
 	Oid schema;
+	bool outdated; /* the schema is PREVIOUS_VERSION's, and a table that it lacks is InvalidOid */
 
 	Oid segments[SEGMENT_COUNT];
 	Oid batches;
 	Oid retained;
 	Oid censuses;
-	Oid censuses_index;
 	Oid scheduled;
 	Oid dedupe_keys;
 	Oid requests;
@@ -39,23 +43,8 @@ typedef struct Catalog
 	Oid undo_images;
 
 	Oid position_sequence;
-	Oid segment_indexes[SEGMENT_COUNT];
-	Oid batches_index;
-	Oid scheduled_due_index;
-	Oid parked_index;
-	Oid parked_key_index;
-	Oid sink_name_index;
-	Oid shelves_index;
-	Oid saga_definitions_index;
-	Oid saga_name_index;
-	Oid saga_runs_index;
-	Oid saga_due_index;
-	Oid saga_mail_index;
-	Oid saga_mail_saga_index;
-	Oid barriers_index;
-	Oid undo_order_index;
-	Oid undo_lock_index;
 	Oid undo_sequence;
+	const char *saga_mail_saga_index;
 } Catalog;
 
 typedef enum CatalogAccess
@@ -67,6 +56,7 @@ typedef enum CatalogAccess
 } CatalogAccess;
 
 extern const Catalog *catalog(void);
+extern void catalog_require_update(void);
 extern bool catalog_lock_extension(Oid extension);
 extern CatalogAccess catalog_try_lock(void);
 extern Oid catalog_function(const char *name);

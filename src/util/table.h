@@ -1,4 +1,11 @@
-/* Direct access to our own tables, for paths where planning a statement would cost too much. */
+/*
+ * Direct access to our own tables, for paths where planning a statement would cost too much.
+ *
+ * Going round the planner makes this layer answerable for what others do to those tables.  So it
+ * keeps nothing between calls, finds indexes only while it has the table's lock, maintains every
+ * index, and fires the row triggers that tools such as pg_repack add.  Statement triggers do not
+ * fire, since ours are there to notice a restore.
+ */
 #ifndef UTIL_TABLE_H
 #define UTIL_TABLE_H
 
@@ -11,7 +18,9 @@
 extern void table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *columns,
 							int count);
 extern void table_delete_row(Oid table, ItemPointer row);
-extern HeapTuple table_find_row(Oid table, Oid index, Snapshot snapshot, ScanKey keys,
+extern bool table_try_delete_row(Oid table, ItemPointer row);
+extern void table_check_width(Relation table, int count);
+extern HeapTuple table_find_row(Oid table, const char *index, Snapshot snapshot, ScanKey keys,
 								int key_count, Datum *values, bool *nulls, int column_count);
 extern bool table_first_value(Oid table, Snapshot snapshot, Datum *value);
 
@@ -34,8 +43,10 @@ typedef struct IndexReader
 	TupleTableSlot *row;
 } IndexReader;
 
-extern void index_reader_open(IndexReader *reader, Oid table, Oid index, Snapshot snapshot,
+extern void index_reader_open(IndexReader *reader, Oid table, const char *index, Snapshot snapshot,
 							  int key_count);
+extern void index_reader_open_oid(IndexReader *reader, Oid table, Oid index, Snapshot snapshot,
+								  int key_count);
 extern bool index_reader_next(IndexReader *reader, ScanDirection direction);
 extern void index_reader_close(IndexReader *reader);
 

@@ -67,6 +67,7 @@ done
 
 "$SCRIPT_DIR/libraries.sh" "${files[@]}"
 "$SCRIPT_DIR/observers.sh" "${files[@]}"
+"$SCRIPT_DIR/released.sh"
 enter_sandbox "$@"
 
 failed=()

@@ -76,9 +76,13 @@ cmp_ok(
 $_->quit for $older, $younger;
 
 $node->sql('ALTER SEQUENCE saga_outbox.positions CACHE 10');
-$node->refuses(q{SELECT outbox_enqueue('t', '1')}, 'must not cache', 'a caching sequence is refused');
+my $drawn = $node->enqueue('t', 1);
+is($node->sql("SELECT last_value - saga_outbox.slot_position('$drawn') FROM saga_outbox.positions"),
+	0,
+	'no position is cached, whatever the sequence says');
+$node->sync;
 $node->sql('ALTER SEQUENCE saga_outbox.positions CACHE 1 RESTART');
-$node->refuses(q{SELECT outbox_enqueue('t', '1')}, 'used already', 'so is a sequenced position');
+$node->refuses(q{SELECT outbox_enqueue('t', '1')}, 'used already', 'a sequenced position is refused');
 $node->sql('SELECT outbox_hold()');
 $node->restart;
 $node->refuses(q{SELECT outbox_enqueue('t', '1')}, 'used already', 'also with no sequencer running');
