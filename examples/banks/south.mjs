@@ -24,7 +24,7 @@ async function book(step, sign) {
     // Only the bank's own RAISE is a refusal. After any other error the outcome is unknown.
     const refusal = error.stderr?.match(RAISED);
     if (!refusal) throw error;
-    return { status: 409, body: refusal[1] };
+    return { status: 422, body: refusal[1] };
   }
 }
 

@@ -4,6 +4,7 @@
 #include "util/ids.h"
 #include "util/json.h"
 
+#define HEADER_ATTEMPT "saga-attempt"
 #define HEADER_CALL "outbox-call"
 #define HEADER_KEY "idempotency-key"
 #define HEADER_PATH "outbox-path"
@@ -20,15 +21,22 @@ call_idempotency_key(const AttemptId *attempt)
 	return psprintf("%s-%d-%s", saga, attempt->step + 1, op_names[attempt->op]);
 }
 
-/* The saga's headers, which may be NULL, with that one in the place of any of its name. */
-Jsonb *
-call_add_idempotency_key(Jsonb *headers, const AttemptId *attempt)
+static Jsonb *
+set_header(Jsonb *headers, const char *name, const char *value)
 {
-	const Header *given = headers_find(headers_list(headers), HEADER_KEY);
+	const Header *given = headers_find(headers_list(headers), name);
 
 	if (given)
 		headers = json_with(headers, given->name, json_string(NULL));
-	return json_with(headers, HEADER_KEY, json_string(call_idempotency_key(attempt)));
+	return json_with(headers, name, json_string(value));
+}
+
+/* The saga's headers, which may be NULL, with the attempt's in the place of any of their names. */
+Jsonb *
+call_add_attempt_headers(Jsonb *headers, const AttemptId *attempt)
+{
+	return set_header(set_header(headers, HEADER_KEY, call_idempotency_key(attempt)),
+					  HEADER_ATTEMPT, psprintf("%d", attempt->number));
 }
 
 Jsonb *
@@ -41,6 +49,7 @@ call_to_headers(const Call *call, Jsonb *of_saga)
 
 	JsonMember headers[] = {
 		{HEADER_KEY, json_string(call_idempotency_key(attempt))},
+		{HEADER_ATTEMPT, json_string(psprintf("%d", attempt->number))},
 		{HEADER_CALL,
 		 json_string(psprintf("%s %d %d %d %d " INT64_FORMAT, saga, attempt->step, attempt->op,
 							  attempt->number, call->traits, call->timeout))},
@@ -49,7 +58,7 @@ call_to_headers(const Call *call, Jsonb *of_saga)
 
 	Jsonb *own = json_object_of(headers, lengthof(headers));
 
-	return of_saga ? json_merged(call_add_idempotency_key(of_saga, attempt), own) : own;
+	return of_saga ? json_merged(call_add_attempt_headers(of_saga, attempt), own) : own;
 }
 
 Call

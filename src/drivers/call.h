@@ -37,7 +37,7 @@ typedef struct Call
 extern const char *const op_names[];
 
 extern char *call_idempotency_key(const AttemptId *attempt);
-extern Jsonb *call_add_idempotency_key(Jsonb *headers, const AttemptId *attempt);
+extern Jsonb *call_add_attempt_headers(Jsonb *headers, const AttemptId *attempt);
 extern Jsonb *call_to_headers(const Call *call, Jsonb *of_saga);
 extern Call call_from_message(const Message *message);
 extern int call_urgency(const Call *call);

@@ -46,7 +46,8 @@ typedef struct Report
 	bool refuses_step; /* unless the step says otherwise of that code */
 	const char *answer;
 	size_t answer_size;
-	bool maybe_acted; /* whatever the answer: the library may have sent it twice, say */
+	const char *answer_type; /* its content type, if it has one */
+	bool maybe_acted;        /* whatever the answer: the library may have sent it twice, say */
 } Report;
 
 typedef enum RequestKind

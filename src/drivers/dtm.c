@@ -102,6 +102,7 @@ dtm_judge(const Request *request, Report plain, int status)
 		return checks_back(request) ? decision("{\"decision\": \"rollback\"}")
 									: (Report){OUTCOME_REFUSED, "HTTP 409: failure", .code = "409",
 											   .refuses_step = true, .maybe_acted = true};
+	plain.answer_type = NULL; /* a bare word will do, whatever it claims to be */
 	if (status == 200)
 		return checks_back(request) && affirms(&plain) ? decision("{\"decision\": \"commit\"}")
 													   : plain;

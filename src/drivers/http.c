@@ -102,6 +102,17 @@ go_on_with_token(void *arg, const char *error)
 	}
 }
 
+/* Otherwise the status says all.  A question without a body has failed already. */
+static bool
+needs_body(const Post *post, const Report *report)
+{
+	const Request *request = post->request;
+
+	return speaks_dtm(post) ||
+		   (report->outcome == OUTCOME_DELIVERED && request->kind == REQUEST_CALL &&
+			call_from_message(request->message).attempt.op == OP_ACTION);
+}
+
 static void
 end_transfer(HttpTransfer *transfer, int status)
 {
@@ -119,7 +130,9 @@ end_transfer(HttpTransfer *transfer, int status)
 	Report report =
 		http_answer_judge(transfer, status, post->request->kind, post->endpoint->config);
 
-	if (status != 0 && speaks_dtm(post))
+	if (transfer->body_error && needs_body(post, &report))
+		report = (Report){OUTCOME_FAILED, transfer->body_error};
+	else if (status != 0 && speaks_dtm(post))
 		report = dtm_judge(post->request, report, status);
 	finish(post, &report);
 }
@@ -221,7 +234,8 @@ http_submit(void *connection, Request *request)
 		assign(post, endpoint);
 	post->request = request;
 	post->token_is_new = false;
-	post->transfer.keeps_answer = request->kind != REQUEST_DELIVERY || speaks_dtm(post);
+	http_transfer_keep_answer(&post->transfer,
+							  request->kind != REQUEST_DELIVERY || speaks_dtm(post));
 	post->transfer.sends_once = request->kind == REQUEST_DELIVERY && endpoint->sink.verifies;
 	post->body = http_body_make(request, endpoint->config->format, endpoint->headers.source,
 								endpoint->context);

@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "drivers/http_answer.h"
-#include "util/json.h"
 
 static Outcome
 judge_status(int status, Duration retry_after)
@@ -29,6 +28,24 @@ judge_status(int status, Duration retry_after)
 	}
 }
 
+/*
+ * Whether this status turns a request away before any work.  All others can follow finished work:
+ * a proxy makes up 5xx, 408 and 499 when it loses its backend, a form's handler redirects with 302
+ * or 303 when it is done, and a framework finds only then that it must answer 406.
+ */
+static bool
+precedes_work(int status)
+{
+	static const int statuses[] = {301, 307, 308, 400, 401, 402, 403, 404, 405, 407,
+								   409, 410, 411, 412, 413, 414, 415, 417, 421, 422,
+								   423, 425, 426, 428, 429, 431, 451, 501, 505};
+
+	for (size_t i = 0; i < lengthof(statuses); i++)
+		if (statuses[i] == status)
+			return true;
+	return false;
+}
+
 static Report
 judge_answer(const HttpTransfer *transfer, int status)
 {
@@ -37,14 +54,17 @@ judge_answer(const HttpTransfer *transfer, int status)
 	curl_easy_getinfo(transfer->handle, CURLINFO_RETRY_AFTER, &seconds);
 
 	Duration retry_after = SECONDS(Min(Max(seconds, 0), PG_INT32_MAX));
+
+	/* Whether 409 refuses a step depends on earlier attempts: see ending_judge_conflict(). */
 	Report report = {judge_status(status, retry_after),
 					 .retry_after = retry_after,
-					 .no_effect = status < 500 || status == 501 || status == 503,
-					 .refuses_step =
-						 status == 400 || status == 402 || status == 409 || status == 422,
+					 .no_effect = precedes_work(status),
+					 .refuses_step = status == 400 || status == 402 || status == 422,
 					 .answer = transfer->answer,
 					 .answer_size = transfer->answer_length};
 
+	if (transfer->keeps_answer)
+		curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_TYPE, &report.answer_type);
 	if (report.outcome == OUTCOME_DELIVERED)
 		return report;
 	snprintf(report.code, sizeof(report.code), "%d", status);
@@ -64,9 +84,9 @@ judge_failure(const HttpTransfer *transfer)
 
 /* A catch-all page answers 200 too, and to take that for a yes would lose the message. */
 static Report
-judge_question(Report report, int status)
+judge_question(const HttpTransfer *transfer, Report report, int status)
 {
-	const char *received = json_text_member(report.answer, report.answer_size, "received", true);
+	const char *received = http_transfer_member(transfer, "received");
 	bool answered = report.outcome == OUTCOME_DELIVERED && received;
 
 	if (answered && pg_strcasecmp(received, "true") == 0)
@@ -91,5 +111,6 @@ http_answer_judge(const HttpTransfer *transfer, int status, RequestKind kind,
 	/* Another host's outage is not the sink's, and must not stop messages that are in no doubt. */
 	bool sink_is_down = report.outcome == OUTCOME_UNREACHABLE && config->asks_own_host;
 
-	return kind == REQUEST_QUESTION && !sink_is_down ? judge_question(report, status) : report;
+	return kind == REQUEST_QUESTION && !sink_is_down ? judge_question(transfer, report, status)
+													 : report;
 }

@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "drivers/http_oauth.h"
-#include "util/json.h"
 #include "util/text.h"
 #include "util/url.h"
 
@@ -64,12 +63,6 @@ oauth_check(Jsonb *options)
 	http_config_check_url("token_url", read_config(options).token_url);
 }
 
-static const char *
-member(const OAuth *oauth, const char *name)
-{
-	return json_text_member(oauth->transfer.answer, oauth->transfer.answer_length, name, true);
-}
-
 static bool
 is_word(const char *text, size_t max_size)
 {
@@ -83,15 +76,17 @@ is_word(const char *text, size_t max_size)
 static const char *
 take_token(OAuth *oauth, int status)
 {
-	const char *token = member(oauth, "access_token");
-	const char *life = member(oauth, "expires_in");
-	const char *code = member(oauth, "error");
+	const char *token = http_transfer_member(&oauth->transfer, "access_token");
+	const char *life = http_transfer_member(&oauth->transfer, "expires_in");
+	const char *code = http_transfer_member(&oauth->transfer, "error");
 
 	if (status == 0)
 		return oauth->transfer.error;
 	if (status != 200)
 		return is_word(code, 40) ? psprintf("HTTP %d %s", status, code)
 								 : psprintf("HTTP %d", status);
+	if (oauth->transfer.body_error)
+		return oauth->transfer.body_error;
 	if (!is_word(token, MAX_TOKEN_SIZE))
 		return "the answer has no access_token";
 
@@ -136,7 +131,7 @@ oauth_open(const HttpConfig *http, Duration timeout, TokenHandler handler, void 
 	OAuth *oauth = palloc(sizeof(OAuth));
 	StringInfo form = makeStringInfo();
 
-	*oauth = (OAuth){{.on_done = finish_asking, .keeps_answer = true}, handler, arg};
+	*oauth = (OAuth){{.on_done = finish_asking}, handler, arg};
 	initStringInfo(&oauth->authorization);
 	appendStringInfoString(form, "grant_type=client_credentials");
 	add_field(form, "scope", config.scope);
@@ -145,6 +140,7 @@ oauth_open(const HttpConfig *http, Duration timeout, TokenHandler handler, void 
 	HttpTarget target = http_config_target(http, config.token_url);
 
 	http_config_prepare_transfer(&target, &oauth->transfer);
+	http_transfer_keep_answer(&oauth->transfer, true);
 	http_transfer_set_timeout(&oauth->transfer, timeout);
 	if (config.client_auth == CLIENT_AUTH_BASIC)
 	{

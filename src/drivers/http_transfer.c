@@ -1,17 +1,27 @@
 /* Nothing that libcurl calls back may use the server: it may be on another thread. */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
+
 #include "drivers/driver.h"
 #include "drivers/http_engines.h"
+#include "util/json.h"
+#include "util/json_repair.h"
 
-/* Headers count as well as the body, so no answer is endless. */
+/* Headers count as well as the decoded body, so no answer is endless. */
+static bool
+fits(HttpTransfer *transfer, size_t length)
+{
+	transfer->received += length;
+	return transfer->received <= MAX_ANSWER_SIZE;
+}
+
 static size_t
-measure_answer(char *bytes, size_t size, size_t count, void *arg)
+measure_header(char *bytes, size_t size, size_t count, void *arg)
 {
 	HttpTransfer *transfer = arg;
 
-	transfer->received += size * count;
-	if (transfer->received <= MAX_ANSWER_SIZE)
+	if (fits(transfer, size * count))
 		return size * count;
 	transfer->refusal = TOO_LARGE("the answer");
 	return 0;
@@ -21,8 +31,13 @@ static size_t
 keep_answer(char *bytes, size_t size, size_t count, void *arg)
 {
 	HttpTransfer *transfer = arg;
-	size_t length = measure_answer(bytes, size, count, arg);
+	size_t length = size * count;
 
+	if (!fits(transfer, length))
+	{
+		transfer->body_error = TOO_LARGE("the answer");
+		return 0;
+	}
 	if (!transfer->keeps_answer || length == 0)
 		return length;
 
@@ -52,7 +67,11 @@ conclude(HttpTransfer *transfer)
 {
 	long status = 0;
 
-	if (transfer->code == CURLE_OK)
+	if (transfer->code == CURLE_BAD_CONTENT_ENCODING)
+		transfer->body_error = "the answer could not be decoded as its Content-Encoding says";
+	if (transfer->body_error)
+		transfer->answer_length = 0;
+	if (transfer->code == CURLE_OK || transfer->body_error)
 		curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &status);
 	if (status == 0 && (transfer->refusal || !transfer->error[0]))
 		strlcpy(transfer->error,
@@ -78,6 +97,7 @@ http_transfer_prepare(HttpTransfer *transfer, const char *host_to_connect_to)
 	CURL *handle = transfer->handle;
 
 	transfer->engine = NULL;
+	transfer->keeps_answer = false;
 	transfer->host = host_to_connect_to;
 	curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
 	curl_easy_setopt(handle, CURLOPT_USERAGENT, "saga_outbox");
@@ -85,7 +105,7 @@ http_transfer_prepare(HttpTransfer *transfer, const char *host_to_connect_to)
 	curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->error);
 	curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, keep_answer);
 	curl_easy_setopt(handle, CURLOPT_WRITEDATA, transfer);
-	curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, measure_answer);
+	curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, measure_header);
 	curl_easy_setopt(handle, CURLOPT_HEADERDATA, transfer);
 	curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, count_sending);
 	curl_easy_setopt(handle, CURLOPT_PREREQDATA, transfer);
@@ -103,13 +123,34 @@ http_transfer_set_timeout(HttpTransfer *transfer, Duration timeout)
 					 (long) Min(timeout / 1000, PG_INT32_MAX));
 }
 
+/* An answer that is not kept is not decoded either. */
+void
+http_transfer_keep_answer(HttpTransfer *transfer, bool keep)
+{
+	if (keep != transfer->keeps_answer)
+		curl_easy_setopt(transfer->handle, CURLOPT_ACCEPT_ENCODING, keep ? "" : NULL);
+	transfer->keeps_answer = keep;
+}
+
+/* During on_done: the text of a member of the JSON answer, or NULL. */
+char *
+http_transfer_member(const HttpTransfer *transfer, const char *key)
+{
+	if (!transfer->answer)
+		return NULL;
+
+	RepairedJson json = json_repair(transfer->answer, transfer->answer_length, PG_UTF8);
+
+	return json_text_member(json.utf8, json.size, key, true);
+}
+
 void
 http_transfer_start(HttpTransfer *transfer)
 {
 	transfer->times_sent = 0;
 	transfer->received = transfer->answer_length = 0;
 	transfer->error[0] = '\0';
-	transfer->refusal = NULL;
+	transfer->refusal = transfer->body_error = NULL;
 	engines_add(transfer);
 }
 

@@ -16,14 +16,15 @@ struct HttpTransfer
 
 	/* Called from the event loop.  The status is 0 if there was no whole answer; see the error. */
 	void (*on_done)(HttpTransfer *transfer, int status);
-	bool keeps_answer;
-	bool sends_once; /* when a kept-alive connection closes, libcurl would silently send again */
+	bool keeps_answer; /* see http_transfer_keep_answer() */
+	bool sends_once;   /* when a kept-alive connection closes, libcurl would silently send again */
 
 	/* Of the latest run. */
 	int times_sent;
 	bool could_not_connect;
 	char *answer; /* the body, if it is kept; only during on_done */
 	size_t answer_length;
+	const char *body_error; /* why an answer with a status has no body for us; or NULL */
 	char error[CURL_ERROR_SIZE];
 
 	/* For the engine, whose thread has all of the transfer while it runs. */
@@ -39,6 +40,8 @@ struct HttpTransfer
 
 extern void http_transfer_prepare(HttpTransfer *transfer, const char *host_to_connect_to);
 extern void http_transfer_set_timeout(HttpTransfer *transfer, Duration timeout);
+extern void http_transfer_keep_answer(HttpTransfer *transfer, bool keep);
+extern char *http_transfer_member(const HttpTransfer *transfer, const char *key);
 extern void http_transfer_start(HttpTransfer *transfer);
 extern void http_transfer_cancel(HttpTransfer *transfer);
 extern void http_transfer_destroy(HttpTransfer *transfer);

@@ -18,7 +18,7 @@
 #include "option.h"
 
 #define OUTBOX_DRIVER_INTERFACE 1
-#define OUTBOX_MAX_HEADERS 68
+#define OUTBOX_MAX_HEADERS 70
 
 /* One sink's link to its broker, with the parcels that have been sent and not yet settled. */
 typedef struct OutboxLine OutboxLine;

@@ -189,18 +189,19 @@ update_error(Run *run, const Progression *before, const Event *event, const char
 bool
 coordinator_end_attempt(Run *run, const AttemptId *attempt, const Ending *ending)
 {
+	Ending judged = ending_judge_conflict(ending, run, attempt);
 	const Target *target = &run->definition->steps[attempt->step].targets[attempt->op];
 	const StepState *step = &run->progression.steps[attempt->step];
 	int number = step->attempts;
 	Progression before = run->progression;
-	const char *detail = ending->detail;
-	Event event = {ending_judge(ending, target), .step = attempt->step, attempt->op,
-				   attempt->number, .maybe_acted = ending->maybe_acted};
+	const char *detail = judged.detail;
+	Event event = {ending_judge(&judged, target), .step = attempt->step, attempt->op,
+				   attempt->number, .maybe_acted = judged.maybe_acted};
 
 	if (run->definition->kind == DEFINES_HALF_MESSAGE && attempt->op == OP_ACTION)
 	{
-		event.kind = ending_decision(ending);
-		if (ending->kind == EVENT_SUCCEEDED)
+		event.kind = ending_decision(&judged);
+		if (judged.kind == EVENT_SUCCEEDED)
 			detail = event.kind == EVENT_UNKNOWN
 						 ? "the answer has no \"decision\" of commit or rollback"
 						 : NULL;
@@ -208,19 +209,19 @@ coordinator_end_attempt(Run *run, const AttemptId *attempt, const Ending *ending
 
 	bool has_result = event.kind == EVENT_SUCCEEDED && attempt->op == OP_ACTION;
 
-	if (has_result && !fits(run, ending->result))
+	if (has_result && !fits(run, judged.result))
 	{
 		event.kind = EVENT_UNKNOWN;
 		detail = "the saga's results would be too large";
 		has_result = false;
 	}
 	if (event.kind != EVENT_SUCCEEDED)
-		ending_plan_retry(ending, run, &event);
+		ending_plan_retry(&judged, run, &event);
 	if (!machine_apply(run->definition, &run->progression, &event))
 		return false;
 
 	if (has_result)
-		store_result(run, attempt->step, ending->result);
+		store_result(run, attempt->step, judged.result);
 	run_log(run, attempt->step, attempt->op, number, event_names[event.kind], detail);
 	update_error(run, &before, &event, detail);
 	act_on_change(run, &before);

@@ -3,6 +3,7 @@
 #include "utils/timestamp.h"
 
 #include "saga/ending.h"
+#include "saga/mailbox.h"
 #include "saga/target.h"
 #include "undo/undo.h"
 #include "util/json.h"
@@ -15,6 +16,9 @@
 /* A saga that holds locks gives up within a minute, which also ends a deadlock among sagas. */
 #define MAX_BACKOFF_WITH_LOCKS SECONDS(1)
 
+/* How long a request may go on running after we lost track of it, unless its time-out is longer. */
+#define STILL_RUNNING_FOR SECONDS(60)
+
 Ending
 ending_from_error(const ErrorData *error)
 {
@@ -22,6 +26,39 @@ ending_from_error(const ErrorData *error)
 
 	return (Ending){user_function_refused(error->sqlerrcode) ? EVENT_REFUSED : EVENT_FAILED, code,
 					psprintf("%s (SQLSTATE %s)", text_clip(error->message, MAX_DETAIL_SIZE), code)};
+}
+
+/*
+ * HTTP's 409 is a refusal, but under the IETF draft on idempotency keys it also says that an
+ * earlier request with the key is still running.  So the driver reports it as a mere failure, and
+ * it is judged here by how long ago an attempt had an unknown outcome.  This also notes those
+ * times.
+ */
+Ending
+ending_judge_conflict(const Ending *ending, Run *run, const AttemptId *attempt)
+{
+	const Target *target = &run->definition->steps[attempt->step].targets[attempt->op];
+	Ending judged = *ending;
+
+	if (ending->kind == EVENT_SUCCEEDED || target->kind != TARGET_SINK)
+		return judged;
+
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (attempt->op == OP_ACTION && (ending->kind == EVENT_UNKNOWN || ending->maybe_acted))
+		mailbox_keep_unknown_at(run, attempt->step, now);
+	if (ending->kind != EVENT_FAILED || !ending->code || strcmp(ending->code, "409") != 0)
+		return judged;
+	if (attempt->op == OP_ACTION && !target_refuses_on(target, ending->code, false) &&
+		now - mailbox_unknown_at(run, attempt->step) <
+			Max(target->policy.timeout, STILL_RUNNING_FOR))
+	{
+		judged.kind = EVENT_UNKNOWN;
+		judged.detail = "HTTP 409 (an earlier attempt may still be running)";
+	}
+	else
+		judged.kind = EVENT_REFUSED;
+	return judged;
 }
 
 EventKind

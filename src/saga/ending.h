@@ -19,6 +19,7 @@ typedef struct Ending
 } Ending;
 
 extern Ending ending_from_error(const ErrorData *error);
+extern Ending ending_judge_conflict(const Ending *ending, Run *run, const AttemptId *attempt);
 extern EventKind ending_judge(const Ending *ending, const Target *target);
 extern EventKind ending_decision(const Ending *ending);
 extern void ending_plan_retry(const Ending *ending, const Run *run, Event *event);

@@ -3,12 +3,12 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "saga/answer.h"
 #include "saga/mail.h"
 #include "shared/session.h"
 #include "util/catalog.h"
 #include "util/compat.h"
 #include "util/fault.h"
-#include "util/json.h"
 #include "util/table.h"
 
 enum
@@ -27,7 +27,7 @@ enum
 	MAIL_UNRECORDED,
 	MAIL_KIND,
 	MAIL_CODE,
-	MAIL_DETAIL,
+	MAIL_DETAIL, /* beside an answer, that answer's content type */
 	MAIL_RESULT,
 	MAIL_ANSWER, /* a result as it was received: the dispatcher leaves the parsing to executors */
 	MAIL_COLUMNS,
@@ -38,7 +38,7 @@ insert_mail(const Mail *mail, Oid owner, const Report *report)
 {
 	const Ending *ending = &mail->ending;
 	TimestampTz now = GetCurrentTimestamp();
-	bool answered = report && report->answer;
+	bool answered = report && report->answer && mail->to.op == OP_ACTION;
 	NullableDatum columns[MAIL_COLUMNS] = {
 		[MAIL_SAGA_ID] = argument(UUIDPGetDatum(&mail->to.saga)),
 		[MAIL_SENT_AT] = argument(TimestampTzGetDatum(now)),
@@ -54,7 +54,7 @@ insert_mail(const Mail *mail, Oid owner, const Report *report)
 		[MAIL_UNRECORDED] = argument(BoolGetDatum(mail->unrecorded)),
 		[MAIL_KIND] = argument_text(event_names[ending->kind]),
 		[MAIL_CODE] = argument_text(ending->code),
-		[MAIL_DETAIL] = argument_text(ending->detail),
+		[MAIL_DETAIL] = argument_text(answered ? report->answer_type : ending->detail),
 		[MAIL_RESULT] = {PointerGetDatum(ending->result), !ending->result},
 		[MAIL_ANSWER] = {answered ? PointerGetDatum(cstring_to_text_with_len(
 										report->answer, (int) report->answer_size))
@@ -131,10 +131,10 @@ read_mail(TupleTableSlot *row)
 	if (!nulls[MAIL_ANSWER])
 	{
 		bytea *answer = DatumGetByteaPP(values[MAIL_ANSWER]);
+		const char *content_type = mail.ending.detail;
 
-		mail.ending.result = json_try_parse(VARDATA_ANY(answer), VARSIZE_ANY_EXHDR(answer));
-		if (!mail.ending.result)
-			mail.ending.detail = "the answer is not UTF-8 text, so the result is null";
+		mail.ending.detail = NULL;
+		answer_read(&mail.ending, VARDATA_ANY(answer), VARSIZE_ANY_EXHDR(answer), content_type);
 	}
 	return mail;
 }

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "saga/mailbox.h"
 #include "util/ids.h"
 #include "util/json.h"
@@ -78,4 +80,88 @@ mailbox_take_early_reply(Run *run, const AttemptId *attempt, Ending *ending)
 					   .result = JsonbValueToJsonb(json_member(reply, "result"))};
 	mailbox_put(run, reply_key(attempt), json_string(NULL));
 	return true;
+}
+
+/* Steps that have not begun wait for one of these or for the given one, so they do not count. */
+static bool
+others_may_add_results(const Run *run, int step)
+{
+	for (int i = 0; i < run->definition->step_count; i++)
+	{
+		const StepState *other = &run->progression.steps[i];
+
+		if (i != step && (step_is_at(other, OP_ACTION) || step_has_failed_at(other, OP_ACTION)))
+			return true;
+	}
+	return false;
+}
+
+/* The results of the steps that have a "+" in their place. */
+static Jsonb *
+chosen_results(const Run *run, const char *marks)
+{
+	Jsonb *results = DatumGetJsonbP(run->results);
+	JsonMember *members = palloc(strlen(marks) * sizeof(JsonMember));
+	int count = 0;
+
+	Assert((int) strlen(marks) <= run->definition->step_count);
+	for (int i = 0; marks[i]; i++)
+	{
+		const char *name = run->definition->steps[i].name;
+		JsonbValue *result = marks[i] == '+' ? json_member(results, name) : NULL;
+
+		if (result)
+			members[count++] = (JsonMember){name, *result};
+	}
+	return json_object_of(members, count);
+}
+
+/*
+ * The results as they were at the first attempt of this step and op.  Results are only ever added,
+ * so it is enough to note which there were, and a saga with no parallel steps notes nothing.
+ */
+Jsonb *
+mailbox_first_results(Run *run, const AttemptId *attempt)
+{
+	char key[32];
+
+	snprintf(key, sizeof(key), "results %d %d", attempt->step, attempt->op);
+
+	JsonbValue *kept = mailbox_get(run, key);
+
+	if (kept)
+		return chosen_results(run, json_scalar_text(kept));
+
+	Jsonb *results = DatumGetJsonbP(run->results);
+
+	if (others_may_add_results(run, attempt->step))
+	{
+		char *marks = palloc0(run->definition->step_count + 1);
+
+		for (int i = 0; i < run->definition->step_count; i++)
+			marks[i] = json_member(results, run->definition->steps[i].name) ? '+' : '-';
+		mailbox_put(run, key, json_string(marks));
+	}
+	return results;
+}
+
+static char *
+unknown_key(int step)
+{
+	return psprintf("unknown %d", step);
+}
+
+void
+mailbox_keep_unknown_at(Run *run, int step, TimestampTz at)
+{
+	mailbox_put(run, unknown_key(step), json_string(psprintf(INT64_FORMAT, at)));
+}
+
+/* When a request for the step's action last ended with an unknown outcome; 0 if none has. */
+TimestampTz
+mailbox_unknown_at(const Run *run, int step)
+{
+	JsonbValue *kept = mailbox_get(run, unknown_key(step));
+
+	return kept ? pg_strtoint64(json_scalar_text(kept)) : 0;
 }

@@ -1,4 +1,7 @@
-/* What a run keeps for later: its children's ids, and replies that came before their step began. */
+/*
+ * What a run keeps for later: its children's ids, replies that came before their step began, and
+ * what a retry must know of earlier attempts.
+ */
 #ifndef SAGA_MAILBOX_H
 #define SAGA_MAILBOX_H
 
@@ -9,5 +12,9 @@ extern const pg_uuid_t *mailbox_child(const Run *run, int step);
 
 extern void mailbox_keep_early_reply(Run *run, const Mail *mail);
 extern bool mailbox_take_early_reply(Run *run, const AttemptId *attempt, Ending *ending);
+
+extern Jsonb *mailbox_first_results(Run *run, const AttemptId *attempt);
+extern void mailbox_keep_unknown_at(Run *run, int step, TimestampTz at);
+extern TimestampTz mailbox_unknown_at(const Run *run, int step);
 
 #endif

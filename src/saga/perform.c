@@ -58,24 +58,42 @@ input_of(const Attempt *attempt)
 	return JsonbValueToJsonb(json_member(input, attempt->step->name));
 }
 
-/* What a step is given. */
+/* What a step is given.  An attempt number of 0 is left out. */
 static Jsonb *
-make_context(const Attempt *attempt)
+build_context(const Attempt *attempt, Jsonb *results, int number)
 {
 	const Run *run = attempt->run;
-	JsonMember members[] = {
+	JsonMember members[9] = {
 		{"op", json_string(op_names[attempt->id.op])},
 		{"key", json_string(run->key)},
 		{"step", json_string(attempt->step->name)},
 		{"input", json_value(input_of(attempt))},
-		{"attempt", {jbvNumeric, .val.numeric = int64_to_numeric(attempt->id.number)}},
-		{"results", json_value(DatumGetJsonbP(run->results))},
+		{"results", json_value(results)},
 		{"saga_id", json_string(attempt->saga_id)},
 		{"idempotency_key", json_string(call_idempotency_key(&attempt->id))},
-		{"headers", json_value(run_headers(run))},
 	};
+	int count = 7;
 
-	return json_object_of(members, lengthof(members) - !run->headers);
+	if (run->headers)
+		members[count++] = (JsonMember){"headers", json_value(run_headers(run))};
+	if (number > 0)
+		members[count++] =
+			(JsonMember){"attempt", {jbvNumeric, .val.numeric = int64_to_numeric(number)}};
+	return json_object_of(members, count);
+}
+
+/* For a function, which runs exactly once and has no headers to read, and for "when". */
+static Jsonb *
+make_context(const Attempt *attempt)
+{
+	return build_context(attempt, DatumGetJsonbP(attempt->run->results), attempt->id.number);
+}
+
+/* Receivers may refuse a known idempotency key with another body, so no attempt's differs. */
+static Jsonb *
+make_body(const Attempt *attempt)
+{
+	return build_context(attempt, mailbox_first_results(attempt->run, &attempt->id), 0);
 }
 
 /* A path that is no predicate counts as true if it finds anything but false or null. */
@@ -231,9 +249,9 @@ call_sink(const Attempt *attempt)
 	int32 sink_id = target_require_sink(target, target->name);
 	Call call = {attempt->id, traits_of(attempt), target->path ? target->path : target->function,
 				 target->policy.timeout};
+	Jsonb *body = target->function || target->implied ? make_context(attempt) : make_body(attempt);
 
-	calls_enqueue(sink_id, &call, run_headers(attempt->run), make_context(attempt),
-				  deadline_of(attempt));
+	calls_enqueue(sink_id, &call, run_headers(attempt->run), body, deadline_of(attempt));
 	attempt->run->progression.steps[attempt->id.step].sink_id = sink_id;
 	FAULT_POINT("call_enqueued %s", op_names[attempt->id.op]);
 	begin_watching_sink(attempt);
@@ -244,10 +262,10 @@ static void
 publish(const Attempt *attempt)
 {
 	const Run *run = attempt->run;
-	Jsonb *headers = call_add_idempotency_key(run_headers(run), &attempt->id);
+	Jsonb *headers = call_add_attempt_headers(run_headers(run), &attempt->id);
 
 	enqueue_own(attempt->target->name, run->key ? run->key : attempt->saga_id, headers,
-				make_context(attempt), NEVER);
+				make_body(attempt), NEVER);
 	begin(attempt, timeout_or_default(attempt));
 	if (attempt->target->await_reply)
 		coordinator_take_early_reply(attempt->run, &attempt->id);

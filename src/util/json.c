@@ -108,35 +108,53 @@ forgive_bad_input(MemoryContext caller)
 	FlushErrorState();
 }
 
-/* What a peer sent, as JSON if it is that, else as a string if it is text, else NULL. */
-Jsonb *
-json_try_parse(const char *utf8, size_t size)
+static Jsonb *
+parse(const char *text)
+{
+	return json_check_nesting(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text))),
+							  "it", ERRCODE_PROGRAM_LIMIT_EXCEEDED);
+}
+
+static Jsonb *
+quote(const char *text)
+{
+	JsonbValue string = json_string(text);
+
+	return JsonbValueToJsonb(&string);
+}
+
+static Jsonb *
+try_to_read(const char *utf8, size_t size, Jsonb *(*read)(const char *text))
 {
 	MemoryContext caller = CurrentMemoryContext;
-	char *volatile text = NULL;
 	Jsonb *volatile json = NULL;
 
 	PG_TRY();
 	{
 		char *terminated = memcpy(palloc0(size + 1), utf8, size);
 
-		text = pg_any_to_server(terminated, (int) size, PG_UTF8);
-		json =
-			json_check_nesting(DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text))),
-							   "it", ERRCODE_PROGRAM_LIMIT_EXCEEDED);
+		json = read(pg_any_to_server(terminated, (int) size, PG_UTF8));
 	}
 	PG_CATCH();
 	{
 		forgive_bad_input(caller);
 	}
 	PG_END_TRY();
+	return json;
+}
 
-	if (json || !text)
-		return json;
+/* What a peer sent; NULL unless it is JSON that jsonb can hold. */
+Jsonb *
+json_try_parse(const char *utf8, size_t size)
+{
+	return try_to_read(utf8, size, parse);
+}
 
-	JsonbValue string = json_string(text);
-
-	return JsonbValueToJsonb(&string);
+/* What a peer sent, as a JSON string; NULL unless it is text that the database can hold. */
+Jsonb *
+json_try_string(const char *utf8, size_t size)
+{
+	return try_to_read(utf8, size, quote);
 }
 
 /*

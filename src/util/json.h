@@ -17,6 +17,7 @@ extern List *json_as_list(JsonbValue *value);
 extern JsonbValue *json_member(Jsonb *object, const char *key);
 extern Jsonb *json_check_nesting(Jsonb *json, const char *what, int sqlstate);
 extern Jsonb *json_try_parse(const char *utf8, size_t size);
+extern Jsonb *json_try_string(const char *utf8, size_t size);
 extern char *json_text_member(const char *utf8, size_t size, const char *key, bool unquote);
 
 /* NULL stands for JSON's null, and for an object that is yet to be made. */

@@ -40,7 +40,7 @@ BEGIN
 	END IF;
 	RETURN 200;
 EXCEPTION WHEN raise_exception OR check_violation THEN
-	RETURN 409;
+	RETURN 422;
 END $$;
 
 CREATE FUNCTION serve_tcc(step jsonb) RETURNS int LANGUAGE sql RETURN serve(step, 'reserve');

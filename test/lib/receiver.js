@@ -16,6 +16,8 @@
 //                jitter (up to so many ms more)
 //   or a lookup  ledger: a path; says whether the id that ends the URL has been posted there
 //   or a fault   fault: one of `faults`
+//   for repeats  idempotent: as in the IETF draft, a known Idempotency-Key gets 422 with another body,
+//                and else 409, since its first request is still running
 //   work first   call: an SQL function that takes the body and returns the status (see "database"),
 //                late (ms before it is called)
 'use strict';
@@ -84,7 +86,8 @@ const faults = {
   garbage: (request, response) => response.socket.end('\x00\x01 this is not HTTP\r\n\r\n'),
   truncated: (request, response) =>
     response.socket.end('HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nshort'),
-  endless(request, response) {
+  endless(request, response, rule) {
+    response.statusCode = rule.status || 200;
     const write = () => response.write(Buffer.alloc(1 << 16, 'x'));
     response.on('drain', write);
     write();
@@ -104,6 +107,14 @@ function lookUp(request, ledger) {
   const id = request.path.split('/').pop();
   const received = history(ledger).requests.some((post) => post.id === id || post.body.includes(id));
   return JSON.stringify({ received });
+}
+
+// The rule for a repeated request, or none for the first with its key.
+function judgeRepeat(request) {
+  const keyOf = ({ headers }) => headers['idempotency-key'];
+  const first = history(request.path).requests.find((other) => keyOf(other) === keyOf(request));
+  if (first === request) return undefined;
+  return { status: first.body === request.body ? 409 : 422 };
 }
 
 function describe(incoming, bytes) {
@@ -142,6 +153,7 @@ async function receive(incoming, response, bytes) {
   response.on('close', () => seen.open--);
 
   let rule = takeRule(request);
+  if (rule.idempotent) rule = judgeRepeat(request) ?? rule;
   if (rule.call) {
     const status = work(request, rule);
     calls.push(status);
@@ -149,7 +161,7 @@ async function receive(incoming, response, bytes) {
   }
   if (rule.ledger) rule = { text: lookUp(request, rule.ledger), ...rule };
   const delay = (rule.delay || 0) + (rule.jitter ? random() * rule.jitter : 0);
-  if (rule.fault) faults[rule.fault](request, response);
+  if (rule.fault) faults[rule.fault](request, response, rule);
   else if (delay) setTimeout(answer, delay, request, response, rule);
   else answer(request, response, rule);
 }

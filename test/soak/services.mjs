@@ -52,7 +52,7 @@ export class Services extends EventEmitter {
   #serveStep({ saga_id: saga, step, op, input }) {
     const done = this.#branches.get(saga + step) ?? [];
     if (done.includes(op) || (op === 'action' && done.includes('compensation'))) return 204;
-    if (this.dice.chance(0.03)) return op === 'action' ? 409 : 503;
+    if (this.dice.chance(0.03)) return op === 'action' ? 422 : 503;
 
     this.#branches.set(saga + step, [...done, op]);
     const sign = { action: 1, confirm: 0, compensation: done.includes('action') ? -1 : 0 }[op];

@@ -9,8 +9,9 @@ my $node = Outbox::Node->launch;
 my $receiver = Outbox::Receiver->new;
 
 my %rules = (
-	(map { $_ => { fault => $_ } } qw(garbage truncated close endless trickle hang)),
-	oversized => { size => 2_000_000 },
+	(map { $_ => { fault => $_ } } qw(garbage truncated close trickle hang)),
+	endless => { fault => 'endless', status => 500 },
+	oversized => { size => 2_000_000, status => 500 },
 	binary_body => { status => 500, headers => { 'X-Reason' => "\xff\xfe" }, size => 100_000 });
 
 for my $sink (sort keys %rules)

@@ -21,7 +21,6 @@ is_deeply(
 		key => 'key-1',
 		step => 'b',
 		op => 'action',
-		attempt => 1,
 		idempotency_key => $request->{headers}{'idempotency-key'} // 'the header is missing',
 		input => { n => 1 },
 		results => { a => 'did a' } },

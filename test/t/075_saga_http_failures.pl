@@ -24,7 +24,8 @@ my $refused = 'compensated: a:refused';
 my $failed = 'compensated: a:failed a:failed';
 my $unknown = 'compensated: a:unknown a:unknown -a:succeeded';
 my %statuses =
-  ($refused => [400, 402, 409, 422], $failed => [302, 404, 501, 503], $unknown => [500, 504]);
+  ($refused => [400, 402, 409, 422], $failed => [307, 404, 429, 501],
+	$unknown => [302, 303, 406, 408, 499, 500, 503, 504]);
 for my $expected (sort keys %statuses)
 {
 	$node->ends(run_against([{ status => $_ }]), $expected, "status $_")
@@ -41,7 +42,7 @@ $node->ends(
 	'a time-out');
 $node->ends(run_against([{ fault => $_ }]), $unknown, "fault: $_") for qw(close garbage truncated);
 $node->ends(
-	run_against([{ status => 500, times => 1 }, { status => 409 }]),
+	run_against([{ status => 500, times => 1 }, { status => 402 }]),
 	'compensated: a:unknown a:refused -a:succeeded',
 	'a refusal does not clear an unknown outcome');
 
@@ -50,7 +51,7 @@ $node->ends(
 	'completed: a:unknown a:succeeded',
 	'a lost answer is retried');
 my @requests = $receiver->requests("web$sinks/a");
-is(join(' ', map { decode_json($_->{body})->{attempt} } @requests), '1 2', 'as a new attempt');
+is(join(' ', map { $_->{headers}{'saga-attempt'} } @requests), '1 2', 'as a new attempt');
 is(
 	$requests[1]{headers}{'idempotency-key'},
 	$requests[0]{headers}{'idempotency-key'} // 'missing',
@@ -59,7 +60,7 @@ is(
 # On a connection that has been used before, libcurl repeats a request by itself.
 $node->http_sink('web', $receiver, topics => '{}');
 $receiver->rules({ path => '/web/b', fault => 'close', times => 1 },
-	{ path => '/web/b', status => 409 });
+	{ path => '/web/b', status => 402 });
 $node->ends(
 	$node->run_steps([http_step('a'), http_step('b')]),
 	qr/^compensated: .* b:refused -b:succeeded -a:succeeded$/,
@@ -70,10 +71,10 @@ my @bodies = (
 	['a JSON scalar', { text => '42' }, q{r = '42'}],
 	['not JSON', { text => '[1, OK' }, q{r #>> '{}' = '[1, OK'}],
 	['UTF-8', { text => qq{"\xc3\xa9"} }, q{r = '"\u00e9"'}],
-	['invalid UTF-8', { text => qq{"ab\xff\xfecd"} }, q{r = 'null'}],
+	['invalid UTF-8', { text => qq{"ab\xff\xfecd"} }, q{r = '"ab\ufffd\ufffdcd"'}],
 	['a zero byte', { text => "ab\0cd" }, q{r = 'null'}],
-	['an escaped zero', { text => '{"a": "\u0000"}' }, q{r::text ~ 'u0000'}],
-	['half a surrogate pair', { text => '"\ud800"' }, q{r::text ~ 'ud800'}],
+	['an escaped zero', { text => '{"a": "\u0000"}' }, q{r = '{"a": "\ufffd"}'}],
+	['half a surrogate pair', { text => '"\ud800"' }, q{r = '"\ufffd"'}],
 	['a number out of range', { text => '1e999999' }, q{r = '"1e999999"'}],
 	['nested too deeply', { text => '[' x 200_000 . ']' x 200_000 }, q{jsonb_typeof(r) = 'string'}],
 	['large', { size => 1_000_000 }, q{length(r #>> '{}') = 1000000}]);

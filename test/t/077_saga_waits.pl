@@ -30,7 +30,7 @@ sub published
 {
 	my ($saga) = @_;
 	return $node->sql(
-		"SELECT string_agg(concat_ws(':', topic, payload ->> 'op', payload ->> 'attempt'), ' ' ORDER BY enqueued_at)
+		"SELECT string_agg(concat_ws(':', topic, payload ->> 'op', headers ->> 'saga-attempt'), ' ' ORDER BY enqueued_at)
 		 FROM saga_outbox.messages WHERE key = '$saga'");
 }
 

@@ -26,7 +26,7 @@ is($node->effects($id), 'a -a', 'SQL steps have run once');
 is($receiver->count("web/$_", 'requests'), 1, "$_ is not sent again") for qw(b c -c);
 
 $receiver->rules({ path => '/web/b', fault => 'hang', times => 1 },
-	{ path => '/web/b', status => 409 });
+	{ path => '/web/b', status => 402 });
 $id = $node->start_saga('s');
 $receiver->await_count('web/b', open => 1);
 $node->crash('postmaster');

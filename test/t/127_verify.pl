@@ -36,7 +36,7 @@ for my $case (
 	['a 500', { status => 500 }, '1 1'],
 	['a 504', { status => 504 }, '1 1'],
 	['a 400', { status => 400 }, '2 0'],
-	['a 503', { status => 503 }, '2 0'])
+	['a 503', { status => 503 }, '1 1'])
 {
 	my ($what, $rule, $expected) = @$case;
 	$receiver->rules(truthful('v'), { %$rule, times => 1 });

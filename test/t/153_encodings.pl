@@ -141,7 +141,7 @@ for my $database (qw(latin1 sql_ascii))
 	comes_as_error($accent);
 
 	is(result_of_answer(qq{"$on_wire"}), qq{completed "$on_wire"}, 'an answer is read as UTF-8');
-	is(result_of_answer(qq{"\xe9"}), 'completed null', 'one that is not UTF-8 has no result');
+	is(result_of_answer("\xe9"), 'completed null', 'one that is not UTF-8 has no result');
 	like(result_of_answer($_), qr/^completed/, 'a character that the database lacks stops no saga')
 	  for qq{"\xe2\x82\xac"}, '"\u20ac"';
 

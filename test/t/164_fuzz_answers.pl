@@ -14,15 +14,30 @@ start_fuzzing($node);
 
 # The models: what PostgreSQL's own functions make of the bytes.
 $node->sql(
-	q{CREATE FUNCTION result_of(answer bytea) RETURNS jsonb LANGUAGE plpgsql AS $$
+	q{CREATE FUNCTION result_of(answer bytea, repaired bytea) RETURNS jsonb LANGUAGE plpgsql AS $$
 	DECLARE
 		result jsonb := 'null';
 	BEGIN
-		result := coalesce(to_jsonb(nullif(convert_from(answer, 'UTF8'), '')), result);
-		RETURN convert_from(answer, 'UTF8')::jsonb;
+		BEGIN
+			RETURN convert_from(repaired, 'UTF8')::jsonb;
+		EXCEPTION WHEN data_exception THEN
+			RETURN coalesce(to_jsonb(nullif(convert_from(answer, 'UTF8'), '')), result);
+		END;
 	EXCEPTION WHEN data_exception THEN
 		RETURN result;
 	END $$});
+
+my $tail = qr/[\x80-\xbf]/;
+my $character = qr/[\x01-\x7f] | [\xc2-\xdf]$tail | (?!\xe0[\x80-\x9f]|\xed[\xa0-\xbf])[\xe0-\xef](?:$tail){2}
+	| (?!\xf0[\x80-\x8f]|\xf4[\x90-\xbf])[\xf0-\xf4](?:$tail){3}/x;
+my $pair = qr/\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}/;
+my $bad_escape = qr/\\u0000|\\u[dD][89a-fA-F][[:xdigit:]]{2}/;
+
+sub repaired ($answer)
+{
+	return $answer =~ s/^\xef\xbb\xbf//r =~
+	  s{(\\\\|$pair)|$bad_escape|($character)|.}{$1 // $2 // "\xef\xbf\xbd"}gesr;
+}
 
 my @junk = ("\0", "\xff", "\xc3", "\xed\xa0\x80", '\u0000', '\ud800', '1e999999', "\xef\xbb\xbf");
 
@@ -63,13 +78,16 @@ my @results = generate(
 		my @requests = answer_with('web', \&run_sagas,
 			map { +{ text => $_ } } @answers);
 		my $cases = join ', ',
-		  map { sprintf q{('%s'::uuid, '\x%s'::bytea)}, decode_json($requests[$_]{body})->{saga_id}, unpack 'H*', $answers[$_] }
+		  map {
+			sprintf q{('%s'::uuid, '\x%s'::bytea, '\x%s'::bytea)}, decode_json($requests[$_]{body})->{saga_id},
+			  unpack('H*', $answers[$_]), unpack('H*', repaired($answers[$_]))
+		  }
 		  0 .. 99;
 		return split /\n/, $node->sql(
-			"SELECT argument #> '{results,call}' = result_of(answer), answer
-			 FROM (VALUES $cases) c (saga_id, answer) LEFT JOIN effects USING (saga_id)");
+			"SELECT argument #> '{results,call}' = result_of(answer, repaired), answer
+			 FROM (VALUES $cases) c (saga_id, answer, repaired) LEFT JOIN effects USING (saga_id)");
 	});
-agrees(\@results, sub { /^t/ }, 'a result is the JSON, or else the text, or else null');
+agrees(\@results, sub { /^t/ }, 'a result is the repaired JSON, or else the text, or else null');
 
 # Somewhere among these depths the stack runs out, in one function after another.
 my @deep = map { ('[' x $_) . (']' x $_) } map { int 1000 * 1.3**$_ } 0 .. 20;

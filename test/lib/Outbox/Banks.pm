@@ -55,7 +55,8 @@ sub serve_badly ($self, $name, $function)
 	$receiver->command('seed', $seed);
 	$receiver->command('database', $self->bank($name)->connstr('postgres'));
 	$receiver->rules(
-		{ chance => 0.02, status => 503 },
+		{ chance => 0.02, status => 429 },
+		{ chance => 0.01, status => 503 },
 		{ chance => 0.02, status => 409 },
 		{ chance => 0.02, fault => 'close' },
 		{ chance => 0.03, call => $function, fault => 'close' },
