@@ -9,14 +9,18 @@
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #define compat_make_range(type, lower, upper) make_range(type, lower, upper, false, NULL)
+#define compat_owns_schema(schema, role) object_ownercheck(NamespaceRelationId, schema, role)
 #else
 #define compat_make_range(type, lower, upper) make_range(type, lower, upper, false)
+#define compat_owns_schema pg_namespace_ownercheck
 #endif
 
 #if PG_VERSION_NUM >= 170000
 #define compat_create_wait_set(events) CreateWaitEventSet(NULL, events)
+#define COMPAT_AT_SET_EXPRESSION AT_SetExpression
 #else
 #define compat_create_wait_set(events) CreateWaitEventSet(TopMemoryContext, events)
+#define COMPAT_AT_SET_EXPRESSION ((AlterTableType) -1)
 #endif
 
 #if PG_VERSION_NUM >= 180000

@@ -86,10 +86,17 @@ is_nested_within(const JsonbContainer *container, size_t size, int levels)
 	return levels > 0;
 }
 
+/* Whether it is within the limit on nesting when it is this many levels down in another value. */
+bool
+json_fits_at_depth(Jsonb *json, int depth)
+{
+	return is_nested_within(&json->root, VARSIZE(json) - VARHDRSZ, MAX_NESTING - depth);
+}
+
 Jsonb *
 json_check_nesting(Jsonb *json, const char *what, int sqlstate)
 {
-	if (!is_nested_within(&json->root, VARSIZE(json) - VARHDRSZ, MAX_NESTING))
+	if (!json_fits_at_depth(json, 0))
 		ereport(ERROR, errcode(sqlstate),
 				errmsg("%s is nested more than %d levels deep", what, MAX_NESTING));
 	return json;

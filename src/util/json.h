@@ -15,6 +15,7 @@ extern char *json_scalar_text(const JsonbValue *value);
 extern bool json_next_pair(JsonbIterator **iterator, char **key, JsonbValue *value);
 extern List *json_as_list(JsonbValue *value);
 extern JsonbValue *json_member(Jsonb *object, const char *key);
+extern bool json_fits_at_depth(Jsonb *json, int depth);
 extern Jsonb *json_check_nesting(Jsonb *json, const char *what, int sqlstate);
 extern Jsonb *json_try_parse(const char *utf8, size_t size);
 extern Jsonb *json_try_string(const char *utf8, size_t size);
