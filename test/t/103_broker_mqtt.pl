@@ -30,4 +30,32 @@ sub reason_codes ($node)
 	return fails_with('forbidden', 'Not authorized', 'a PUBACK that refuses is no delivery');
 }
 
-conforms($broker, 'version 3.1.1' => \&old_version, 'reason codes' => \&reason_codes);
+sub queue_limit ($node)
+{
+	my ($advice) = slurp_file('docs/brokers.md') =~ /^(max_queued_messages \d+)$/m
+	  or die 'the manual does not name the setting';
+	for (['default', '', 1000], ['advised', $advice, 1100])
+	{
+		my ($name, $setting, $kept) = @$_;
+		$broker->stop;
+		$broker->{queue_limit} = $setting;
+		$broker->start;
+		$broker->create($name);
+		$broker->sink($node, $name);
+		$node->enqueue_range($name, 1, 1100);
+		$node->sink_shows($name, 'delivered', 1100, "$name: all are acknowledged");
+
+		# Reading puts a marker in the queue, which needs room.
+		$broker->stop;
+		$broker->{queue_limit} = undef;
+		$broker->start;
+		is(scalar $broker->bodies($name), $kept, "$name: $kept are kept");
+	}
+	return;
+}
+
+conforms(
+	$broker,
+	'version 3.1.1' => \&old_version,
+	'reason codes' => \&reason_codes,
+	"the broker's limit on a queue" => \&queue_limit);

@@ -32,7 +32,7 @@ sub start ($self)
 		password_file users
 		acl_file rules
 		persistence true
-		max_queued_messages 100000
+		${\ ($self->{queue_limit} // 'max_queued_messages 100000')}
 		max_packet_size 1100000
 		set_tcp_nodelay true
 		listener $self->{port} 127.0.0.1
