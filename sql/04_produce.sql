@@ -39,7 +39,7 @@ END $$;
 CREATE FUNCTION @extschema@.outbox_cancel(id uuid) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-	PERFORM saga_outbox.require(id IS NOT NULL, 'id');
+	PERFORM saga_outbox.require(id IS NOT NULL, 'id'), saga_outbox.commit_together();
 	UPDATE saga_outbox.scheduled SET cancelled_at = clock_timestamp()
 	WHERE slot = id AND cancelled_at IS NULL AND deliver_at > clock_timestamp();
 	RETURN FOUND;

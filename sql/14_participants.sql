@@ -39,7 +39,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	INSERT INTO saga_outbox.inbox
 	SELECT clock_timestamp(), consumer, key
-	WHERE saga_outbox.check_key(consumer, 'consumer') AND saga_outbox.check_key(key, 'key')
+	WHERE saga_outbox.check_key(consumer, 'consumer') AND saga_outbox.check_key(key, 'key') AND saga_outbox.commit_together()
 	ON CONFLICT DO NOTHING;
 	RETURN FOUND;
 END $$;
@@ -66,7 +66,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
 	wanted text := saga_outbox.barrier_op(op);
-	valid boolean := saga_outbox.check_key(gid, 'gid') AND saga_outbox.check_key(branch, 'branch');
+	valid boolean := saga_outbox.check_key(gid, 'gid') AND saga_outbox.check_key(branch, 'branch') AND saga_outbox.commit_together();
 	previous text;
 BEGIN
 	-- A compensation that comes first leaves its mark, which keeps a late action out.
@@ -100,7 +100,7 @@ DECLARE
 	stored jsonb;
 BEGIN
 	UPDATE saga_outbox.barriers b SET results = jsonb_build_object(wanted, result) || coalesce(b.results, '{}')
-	WHERE b.gid = gid COLLATE "C" AND b.branch = branch COLLATE "C" AND result IS NOT NULL;
+	WHERE b.gid = gid COLLATE "C" AND b.branch = branch COLLATE "C" AND result IS NOT NULL AND saga_outbox.commit_together();
 	SELECT b.results -> wanted INTO stored FROM saga_outbox.barriers b
 	WHERE b.gid = gid COLLATE "C" AND b.branch = branch COLLATE "C";
 	IF NOT FOUND THEN

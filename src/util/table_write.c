@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "util/catalog.h"
+#include "util/citus.h"
 #include "util/table.h"
 
 /* More than any of our tables has by itself. */
@@ -180,6 +181,7 @@ open_for_writing(Oid table)
 				errmsg("table saga_outbox.%s has a trigger that could change or skip rows",
 					   RelationGetRelationName(relation)),
 				errhint("Drop the trigger, or make it an AFTER trigger."));
+	citus_commit_together();
 	return relation;
 }
 

@@ -17,6 +17,7 @@
 #include "utils/timeout.h"
 #include "utils/varlena.h"
 
+#include "util/citus.h"
 #include "util/text.h"
 #include "util/user_function.h"
 
@@ -165,6 +166,7 @@ user_code_run(void (*code)(void *arg), void *arg, Duration timeout)
 {
 	int settings_level = NewGUCNestLevel();
 
+	citus_commit_together();
 	enable_timeout_after(STATEMENT_TIMEOUT, (int) Min(Max(timeout / 1000, 1), PG_INT32_MAX));
 	PG_TRY();
 	{
