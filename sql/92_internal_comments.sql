@@ -2,6 +2,7 @@
 -- The rest is described where it is defined, and is marked so that nobody builds on it.
 DO $$
 DECLARE
+	mark CONSTANT text := 'Internal: it can change in any release.';
 	object text;
 BEGIN
 	FOR object IN
@@ -14,8 +15,9 @@ BEGIN
 			UNION ALL
 			SELECT format('COLUMN %s.%I', c.oid::regclass, attname) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
 		) o (description)
-		WHERE relnamespace = 'saga_outbox'::regnamespace AND relkind IN ('r', 'v') AND obj_description(c.oid, 'pg_class') IS NULL
+		WHERE relnamespace = 'saga_outbox'::regnamespace AND relkind IN ('r', 'v')
+			AND coalesce(obj_description(c.oid, 'pg_class'), mark) = mark
 	LOOP
-		EXECUTE format('COMMENT ON %s IS %L', object, 'Internal: it can change in any release.');
+		EXECUTE format('COMMENT ON %s IS %L', object, mark);
 	END LOOP;
 END $$;

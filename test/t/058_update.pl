@@ -1,120 +1,216 @@
-# A library that meets the schema of another version stops and says what to run, and work that is
-# pending goes on after ALTER EXTENSION UPDATE.
-#
-# The other version is made up. An update to it shows a running library a newer schema. After a
-# restart it stands for an older schema under a new library, and is updated to the real version.
+# Work that the real 0.1.0 has left in every state goes on under this version: after ALTER EXTENSION
+# UPDATE, and after its dump has been restored.  The business keeps running meanwhile.
 
 use strict;
 use warnings;
+use experimental 'signatures';
 
+use Outbox::Released;
 use Outbox::Test;
-use PostgreSQL::Test::Utils qw(append_to_file);
 
-my $node = Outbox::Coordinator->launch;
+my $node = Outbox::Coordinator->launch(extension => 0, conf => [ released_library(), 'max_worker_processes = 16' ]);
+my $participant = Outbox::Coordinator->launch(name => 'participant', preload => 0, extension => 0);
 my $receiver = Outbox::Receiver->new;
-my $real = $node->sql(q{SELECT extversion FROM pg_extension WHERE extname = 'saga_outbox'});
-my $advice = qr/schema of version other.*ALTER EXTENSION saga_outbox UPDATE/s;
+my @levels = qw(produce consume monitor admin);
+my $grants = join '', map { "SELECT saga_outbox.grant_access('may_$_', '$_');" } @levels;
+my $dump = $node->basedir . '/dump';
+my $advice = qr/schema of version 0\.1\.0.*ALTER EXTENSION saga_outbox UPDATE/s;
+my %work;
 
-$ENV{SANDBOX} or die 'this test adds files to the installation, so it needs a sandbox';
-my $scripts = $node->config_data('--sharedir') . '/extension/saga_outbox';
-append_to_file(
-	"$scripts--$real--other.sql",
-	'ALTER TABLE saga_outbox.saga_mail RENAME TO letters;
-	 CREATE TABLE saga_outbox.saga_mail (unlike text);');
-append_to_file(
-	"$scripts--other--$real.sql",
-	'DROP TABLE saga_outbox.saga_mail;
-	 ALTER TABLE saga_outbox.letters RENAME TO saga_mail;');
+$participant->load($_) for qw(steps.sql items.sql);
+$node->sql("CREATE ROLE may_$_ LOGIN") for @levels;
+$node->sql('CREATE ROLE stranger');
+$receiver->rules({ has => '"fails"', status => 500 }, { fault => 'hang' });
 
-$node->http_sink('t', $receiver, timeout => '1h');
-$node->http_sink('web', $receiver, topics => '{}');
-$node->sink('queue', 'pull');
-$node->sql('CREATE TABLE orders (id int PRIMARY KEY)');
-$node->call('outbox_capture', 'orders', 'order');
-$node->sql(
-	q{CREATE TABLE stock (id int PRIMARY KEY);
-	  SELECT undo_track('stock');
-	  CREATE TABLE days (day date) PARTITION BY RANGE (day);
-	  CREATE TRIGGER own BEFORE UPDATE ON days FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
-	  CREATE TABLE captured (id int PRIMARY KEY) PARTITION BY LIST (id);
-	  CREATE TABLE nested PARTITION OF captured FOR VALUES IN (1) PARTITION BY LIST (id);
-	  SELECT outbox_capture('captured', 'order');
-	  CREATE TABLE tracked (id int PRIMARY KEY) PARTITION BY LIST (id);
-	  SELECT undo_track('tracked');
-	  CREATE TABLE loose (id int PRIMARY KEY)});
-$node->sql_sink('here');
-$node->call('outbox_pause', 'here');
-$receiver->rules({ fault => 'hang' });
-$node->enqueue_range($_, 1, 20, q{'k'}) for qw(t here);
-my $id = $node->enqueue('queue', 1);
-$node->define('s', [sql_step('a'), signal_step('go'), sql_step('z')]);
-my $waiting = $node->start_saga('s');
-my $calling = $node->run_steps([http_step('call', timeout => '1h'), sql_step('z')]);
-$node->await_step($waiting, 'go');
-$receiver->await_count($_, open => 1) for qw(t web/call);
+sub leave_messages ($db)
+{
+	$node->http_sink("${db}_$_", $receiver, topics => "{$_}", timeout => '1h') for qw(backlog later);
+	$node->http_sink("${db}_retrying", $receiver, topics => '{retrying}', backoff => '1h', max_backoff => '1h');
+	$node->http_sink("${db}_dead", $receiver, topics => '{dead}', max_attempts => 1);
+	$node->enqueue_range('backlog', 1, 50, q{'k'});
+	$node->enqueue('later', 1, deliver_at => \q{now() + '1 day'}, dedupe_key => 'once');
+	for my $topic (qw(retrying dead))
+	{
+		$node->enqueue($topic, $_, key => 'k') for '"fails"', 2;
+		$node->becomes("SELECT string_agg(status, ' ' ORDER BY status) FROM saga_outbox.deliveries WHERE topic = '$topic'",
+			"blocked $topic", "$db: 0.1.0 has parked a $topic message");
+	}
 
-my $session = $node->background_psql('postgres', on_error_stop => 0);
-$session->query_safe(q{SELECT outbox_enqueue('t', '21', key => 'k')});
+	$node->sql_sink('here');
+	$node->enqueue_range('here', 1, 5, q{'k'});
+	$node->drain('here');
+	$node->call('outbox_pause', 'here');
+	$node->enqueue_range('here', 6, 10, q{'k'});
+	$node->sink('queue', 'pull');
+	return $node->enqueue_range('queue', 1, 3);
+}
 
-$node->sql(q{ALTER EXTENSION saga_outbox UPDATE TO 'other'});
-$session->query("SELECT saga_signal('$waiting', 'go')");
-like($session->{stderr}, $advice, 'a session that was using the extension notices the update');
-$session->quit;
-eventually(sub { $receiver->count('t', 'open') }, 0, 'so does the dispatcher, which stops sending');
-eventually(sub { scalar $node->workers('executor') }, 0, 'and its executors leave');
+sub leave_sagas ($db, $row)
+{
+	my $go = signal_step('go');
+	my $waits = sub ($steps, %input) {
+		my $id = $node->run_steps([ @$steps, $go, sql_step('z') ], %input);
+		$node->await_step($id, 'go');
+		return $id;
+	};
+	my %ids;
 
+	$node->http_sink('web', $receiver, topics => '{}', url => $receiver->url("${db}_web"));
+	$node->link_to('there', $participant);
+	$node->define('child', [ sql_step('x'), $go ]);
+	$ids{plain} = $waits->([ sql_step('a') ]);
+	$ids{tcc} = $waits->([ sql_step('a', confirm => { sql => 'act' }) ]);
+	$ids{auto} = $waits->([ auto_step('a') ], a => 'SELECT add(1, -10)');
+	$ids{two_phase} = $waits->([ two_phase_step('a', 'there') ], a => "SELECT add($row, -10)");
+	$ids{parent} = $node->run_steps([ sql_step('sub', action => { saga => 'child' }), sql_step('z') ]);
+	$ids{reply} = $node->run_steps([ reply_step('ask', timeout => '1h'), sql_step('z') ]);
+	$ids{calling} = $node->run_steps([ http_step('call', timeout => '1h'), sql_step('z') ]);
+	$ids{stopped} = $node->run_steps([ sql_step('a'), sql_step('b') ],
+		b => 'SELECT fail()', '-a' => 'SELECT fail() FROM broken');
+	$ids{driven} = $node->sql(q{SELECT saga_begin(timeout => '1h')});
+	$node->call('saga_add_branch', $ids{driven}, { confirm => { sql => 'act' }, compensation => { sql => 'act' } });
+	$ids{half} = $node->call('outbox_prepare', 'here', 11, { sql => 'act' }, '1h', 'k');
+	$node->await_step($ids{reply}, 'ask');
+	$receiver->await_count("${db}_web/call", open => 1);
+	wait_until('the child waits',
+		sub { $ids{child} = $node->sql("SELECT id FROM saga_outbox.sagas WHERE parent_id = '$ids{parent}' AND current_step = 'go'") });
+	$node->saga_wait($ids{stopped});
+	return \%ids;
+}
+
+sub leave_work ($db, $row)
+{
+	$node->sql("CREATE DATABASE $db");
+	$node->use_database($db)->sql(q{CREATE EXTENSION saga_outbox VERSION '0.1.0'});
+	$node->load($_) for qw(steps.sql items.sql);
+	$node->sql(
+		$grants . q{SELECT undo_track('items');
+		CREATE TABLE orders (id int PRIMARY KEY, note text) PARTITION BY RANGE (id);
+		CREATE TABLE early PARTITION OF orders FOR VALUES FROM (0) TO (100);
+		SELECT outbox_capture('orders', 'order'); INSERT INTO broken VALUES ('a')});
+	leave_messages($db);
+	$work{$db} = leave_sagas($db, $row);
+
+	# An acknowledgement that commits under a hold stays a receipt, and a signal stays mail.
+	my $consumer = $node->session;
+	my $leased;
+	wait_until('a message is leased', sub { $leased = $node->sql(q{SELECT id FROM outbox_lease('queue', 1, '1h')}) });
+	$consumer->query_safe("BEGIN; SELECT outbox_ack('queue', '{$leased}')");
+	$node->sql('SELECT outbox_hold()');
+	$consumer->query_safe("SELECT saga_signal('$work{$db}{plain}', 'go'); PREPARE TRANSACTION '$db'");
+	$consumer->quit;
+	return $node->use_database('postgres');
+}
+
+sub finish_work ($db)
+{
+	my %ids = %{ $work{$db} };
+
+	$node->sql(q{DELETE FROM broken; SELECT outbox_activate(), outbox_resume('here')});
+	$node->sql("SELECT outbox_retry_now('${db}_retrying'), outbox_redrive('${db}_dead', everything => true)");
+	$node->drain("${db}_$_") for qw(backlog retrying dead);
+	is($receiver->accepted("${db}_backlog"), "@{[ 1 .. 50 ]}", "$db: the backlog is delivered in order");
+	is($receiver->accepted("${db}_$_"), '"fails" 2', "$db: and what was behind a $_ message") for qw(retrying dead);
+	$node->enqueue('later', 2, dedupe_key => 'once');
+	$node->sink_shows("${db}_later", 'scheduled, delivered', '1|0', "$db: a delayed message waits, with its dedupe key");
+	$node->becomes(q{SELECT string_agg(payload::text, ' ' ORDER BY payload) FROM outbox_lease('queue')},
+		'2 3', "$db: an acknowledged message is not handed out again");
+
+	$node->call('saga_signal', $ids{$_}, 'go') for qw(tcc two_phase child);
+	$node->call('saga_cancel', $ids{auto});
+	$node->call('saga_reply', $ids{reply}, 'ask', 'action', 'true');
+	$node->call('saga_retry', $ids{stopped});
+	$node->call('saga_commit', $ids{driven});
+	$node->call('outbox_commit', $ids{half});
+	is_deeply(
+		{ map { $_ => $node->saga_wait($ids{$_}) . ' ' . $node->effects($ids{$_}) } keys %ids },
+		{
+			plain => 'completed a z',
+			tcc => 'completed a z +a',
+			auto => 'compensated a',
+			two_phase => 'completed z',
+			parent => 'completed z',
+			child => 'completed x',
+			reply => 'completed z',
+			calling => 'completed z',
+			stopped => 'compensated a -a',
+			driven => 'completed +01',
+			half => 'completed '
+		},
+		"$db: sagas of every pattern end");
+	is($node->sql('SELECT n FROM items WHERE id = 1'), 100, "$db: images put the row back");
+	return eventually(sub { $node->handled('here') }, "@{[ 1 .. 11 ]}", "$db: a SQL sink runs each message once");
+}
+
+sub schema () { return [ split /\n/, $node->load('describe_schema.sql') ]; }
+
+sub equals_schema ($fresh, $name)
+{
+	my %surplus;
+	$surplus{$_}++ for @{ schema() };
+	$surplus{$_}-- for @$fresh;
+	return is(join("\n", map { "$surplus{$_} $_" } grep { $surplus{$_} } sort keys %surplus), '', $name);
+}
+
+leave_work('updated', 1);
+leave_work('restored', 2);
+$node->use_database($_)->sql("COMMIT PREPARED '$_'") for qw(restored updated);
+$node->refuses('ALTER EXTENSION saga_outbox UPDATE', 'Restart the server', 'an update before the restart');
+$node->command_ok([ 'pg_dump', '--format=custom', "--file=$dump", 'restored' ], '0.1.0 is dumped');
+$node->sql('DROP DATABASE restored');
+
+$node->append_conf('postgresql.conf', q{dynamic_library_path = '$libdir'});
 $node->stop;
 $receiver->recover;
 my $log_start = -s $node->logfile;
 $node->start;
 $node->wait_for_log($advice, $log_start);
-my $dispatcher = $node->await_worker('dispatcher');
 
-my @uses = (
-	q{SELECT outbox_enqueue('t', '-1')},
-	q{SELECT outbox_enqueue('t', '-1', dedupe_key => 'd', deliver_at => now() + '1h')},
-	q{SELECT outbox_enqueue_bytes('t', 'x')},
-	q{INSERT INTO orders VALUES (1)},
-	q{INSERT INTO stock VALUES (1)},
-	(map { "CREATE TABLE part PARTITION OF $_ DEFAULT" } qw(captured nested tracked)),
-	q{ALTER TABLE captured ATTACH PARTITION loose DEFAULT},
-	q{SELECT * FROM outbox_read()},
-	q{SELECT outbox_last_cursor()},
-	q{SELECT outbox_wait('t')},
-	q{SELECT outbox_activate()},
-	q{SELECT * FROM outbox_lease('queue')},
-	qq{SELECT outbox_ack('queue', '{$id}')},
-	qq{SELECT outbox_nack('queue', '$id')},
-	q{SELECT saga_define('n', '[{"name": "a", "action": {"sleep": "1s"}}]')},
-	q{SELECT saga_start('s')},
-	qq{SELECT saga_signal('$waiting', 'go')},
-	qq{SELECT saga_reply('$waiting', 'go', 'action', true)},
-	qq{SELECT saga_resolve('$waiting', 'note')},
-	(map { "SELECT $_('$waiting')" } qw(saga_wait saga_cancel saga_retry saga_commit undo_join)),
-	q{SELECT saga_begin()},
-	q{SELECT outbox_prepare('t', '-1', '{"sql": "act"}')},
-	q{TABLE saga_outbox.health});
-$node->refuses($_, $advice, "on an old schema: $_") for @uses;
-is(scalar $node->psql('postgres', $_), 0, "but not: $_")
-  for 'CREATE TABLE all_days PARTITION OF days DEFAULT',
-  'ALTER TABLE days DETACH PARTITION all_days; ALTER TABLE days ATTACH PARTITION all_days DEFAULT',
-  'ALTER TABLE IF EXISTS missing ATTACH PARTITION loose DEFAULT';
+# Between the restart and the update.
+my $early = $node->sql(
+	qq{SELECT count(outbox_enqueue('early', '1')), count(outbox_enqueue_bytes('early', 'x')),
+		count(outbox_cancel(outbox_enqueue('early', '2', dedupe_key => 'd', deliver_at => now() + '1h')));
+	CREATE TABLE late PARTITION OF orders DEFAULT;
+	INSERT INTO orders VALUES (1, 'a'), (100, 'b'); UPDATE orders SET note = 'c'; DELETE FROM orders; TRUNCATE orders;
+	UPDATE items SET n = n WHERE id = 2;
+	SELECT saga_signal('$work{updated}{plain}', 'go'), inbox_claim('c', 'k'), saga_barrier('g', 'b', 'action');
+	SELECT saga_commit(saga_begin()), outbox_commit(outbox_prepare('early', '3', '{"sql": "act"}'));
+	SELECT saga_start('saga_1', key => 'early')}) =~ s/.*\n//sr;
+$node->refuses(q{SET lock_timeout = '100ms'; UPDATE items SET n = 0 WHERE id = 1}, 'lock', 'a global lock still holds');
+$node->refuses($_, $advice, "it waits for the update: $_")
+  for q{SELECT outbox_wait('here')}, "SELECT saga_wait('$early')", 'TABLE saga_outbox.health';
 
-is($node->await_worker('dispatcher'), $dispatcher, 'the dispatcher waits, and does not loop');
-is($receiver->count('t', 'requests') + $receiver->count('web/call', 'requests'),
-	2, 'it sends nothing');
-is(scalar(() = slurp_file($node->logfile, $log_start) =~ /LOG: .*does not run on/g),
-	1, 'and logs the reason once');
-$node->command_ok(['pg_dump', '--file=/dev/null', 'postgres'], 'the database can be dumped');
+# Business transactions that take our locks in opposite orders neither fail nor stop the update.
+my @writes = (q{SELECT outbox_enqueue('during', '1');}, q{SELECT saga_begin(timeout => '1h');});
+my @scripts = map { $node->basedir . "/during_$_" } 0, 1;
+PostgreSQL::Test::Utils::append_to_file($scripts[$_], "BEGIN;\n$writes[$_]\n\\sleep 5 ms\n$writes[1 - $_]\nCOMMIT;\n") for 0, 1;
+my $load = IPC::Run::start(
+	[ qw(pgbench --no-vacuum --client=4 --transactions=100), (map { "--file=$_" } @scripts), $node->connstr('updated') ],
+	'>', \my $report, '2>&1');
+my $during = q{SELECT count(*) FROM saga_outbox.messages WHERE topic = 'during'};
+wait_until('the load runs', sub { $node->sql($during) > 0 });
+$node->sql('ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO stranger; ALTER EXTENSION saga_outbox UPDATE');
+ok($load->finish, 'no business transaction fails during the update') or diag $report;
+is($node->sql($during), 400, 'and each has its message');
 
-$node->sql('ALTER EXTENSION saga_outbox UPDATE');
-eventually(sub { $receiver->accepted('t') }, "@{[ 1 .. 21 ]}", 'the update alone resumes delivery');
-is($node->saga_wait($calling), 'completed', 'a saga with a request in flight goes on');
-$node->call('saga_signal', $waiting, 'go');
-is($node->saga_wait($waiting) . ' ' . $node->effects($waiting), 'completed a z', 'and one that waits');
-$node->call('outbox_resume', 'here');
-eventually(sub { $node->handled('here') }, "@{[ 1 .. 20 ]}", 'an SQL sink has its backlog');
-$node->becomes(q{SELECT id FROM outbox_lease('queue')}, $id, 'and so has a pull sink');
+finish_work('updated');
+$node->call('saga_signal', $early, 'go');
+is($node->saga_wait($early), 'completed', 'a saga that was started before the update runs after it');
+is( $node->sql(q{SELECT string_agg(payload ->> 'op', ' ') FROM outbox_read(topics => '{order}')}),
+	'insert insert update update delete delete truncate',
+	'changes were captured meanwhile');
 
-$node->finish;
+$node->use_database('postgres')->sql("CREATE EXTENSION saga_outbox; $grants");
+my $fresh = schema();
+$node->use_database('updated');
+equals_schema($fresh, 'the updated schema and its grants equal a new one');
+
+$node->sql('CREATE DATABASE restored');
+$node->command_ok([ 'pg_restore', '--exit-on-error', '--dbname=restored', $dump ], 'the dump of 0.1.0 is restored');
+$node->use_database('restored');
+finish_work('restored');
+equals_schema($fresh, 'the restored schema and its grants equal a new one');
+is($participant->sql(q{SELECT (TABLE item_counts), count(*) FROM pg_prepared_xacts}), '90 90 100|0', 'both two-phase commits ended');
+
+$_->finish for $node, $participant;
 done_testing();

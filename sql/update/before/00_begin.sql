@@ -7,7 +7,7 @@ SET LOCAL search_path = pg_catalog, pg_temp;
 DO $$
 BEGIN
 	CREATE FUNCTION saga_outbox.library_version() RETURNS text
-	LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_library_version';
+	LANGUAGE c AS 'saga_outbox', 'saga_outbox_library_version';
 	ALTER EXTENSION saga_outbox DROP FUNCTION saga_outbox.library_version();
 	DROP FUNCTION saga_outbox.library_version();
 EXCEPTION WHEN undefined_function THEN
