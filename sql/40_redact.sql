@@ -1,6 +1,11 @@
 
 -- Erasure.  Copies go from scheduled to the log to parked, so they are erased in that order.
 
+-- The messages that a transaction has erased, until it commits.
+CREATE TABLE saga_outbox.erasures (
+	ids uuid[] NOT NULL
+);
+
 CREATE FUNCTION saga_outbox.begin_erasure() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -13,36 +18,56 @@ BEGIN
 	PERFORM FROM saga_outbox.installation FOR UPDATE;
 END $$;
 
--- Returns the ids of the messages that meet a condition.  That has $1 for a JSON object of values,
--- and %1$s for the message's id.
-CREATE FUNCTION saga_outbox.erase_messages(condition text, arguments jsonb) RETURNS uuid[]
+-- Returns the ids of the rows that meet a condition, which has $1 for a JSON object of values.
+CREATE FUNCTION saga_outbox.erase_rows(relation text, condition text, arguments jsonb, further_changes text DEFAULT '')
+RETURNS SETOF uuid
 LANGUAGE plpgsql AS $$
-DECLARE
-	erase CONSTANT text := $e$ WITH erased AS (
+BEGIN
+	RETURN QUERY EXECUTE format($e$
 		UPDATE saga_outbox.%I SET is_json = true, body = 'null', expires_at = '-infinity',
 			headers = CASE WHEN starts_with(topic, 'saga_outbox.call.')
 				THEN jsonb_build_object('outbox-call', headers -> 'outbox-call') END %s
 		WHERE (%s) AND NOT (body = 'null' AND expires_at IS NOT DISTINCT FROM '-infinity')
-		RETURNING coalesce(delayed_id, slot) AS id) SELECT $2 || array_agg(id) FROM erased $e$;
-	ids uuid[] := '{}';
+		RETURNING coalesce(delayed_id, slot) $e$, relation, further_changes, condition) USING arguments;
+END $$;
+
+-- The same for messages, wherever they are.  The condition has %1$s for the message's id.
+CREATE FUNCTION saga_outbox.erase_messages(condition text, arguments jsonb) RETURNS uuid[]
+LANGUAGE plpgsql AS $$
+DECLARE
+	ids uuid[] := ARRAY(SELECT saga_outbox.erase_rows(
+		'scheduled', format(condition, 'slot'), arguments, ', cancelled_at = coalesce(cancelled_at, now())'));
+BEGIN
+	ids := ids || ARRAY(
+		SELECT saga_outbox.erase_rows('log_' || segment,
+			format('delayed_id IS NULL AND (%s) OR delayed_id IS NOT NULL AND (%s)', format(condition, 'slot'), format(condition, 'delayed_id')),
+			arguments)
+		FROM generate_series(0, 7) segment);
+
+	-- Parked rows are the dispatchers' to write, so they are only looked for here.  Any that is
+	-- added before the commit is a copy of a row above.
+	EXECUTE format($e$ SELECT ARRAY(
+		SELECT unnest($2) UNION SELECT id FROM saga_outbox.parked
+		WHERE (%s) AND NOT (body = 'null' AND expires_at IS NOT DISTINCT FROM '-infinity')) $e$, format(condition, 'id'))
+	INTO ids USING arguments, ids;
+	INSERT INTO saga_outbox.erasures VALUES (ids);
+	RETURN ids;
+END $$;
+
+-- This holds up every sink, so it runs at the commit, and finds its rows by their ids.
+CREATE FUNCTION saga_outbox.erase_parked() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
 	sink record;
 BEGIN
-	EXECUTE format(erase, 'scheduled', ', cancelled_at = coalesce(cancelled_at, now())', format(condition, 'slot'))
-		INTO ids USING arguments, ids;
-	FOR segment IN 0..7 LOOP
-		EXECUTE format(erase, 'log_' || segment, '', format('delayed_id IS NULL AND (%s) OR delayed_id IS NOT NULL AND (%s)',
-			format(condition, 'slot'), format(condition, 'delayed_id'))) INTO ids USING arguments, ids;
-	END LOOP;
-
-	-- From here to the commit the dispatcher parks nothing.
+	DELETE FROM saga_outbox.erasures;
 	PERFORM saga_outbox.lock_sink(id) FROM saga_outbox.sink_definitions ORDER BY id;
-	EXECUTE format(erase, 'parked', ', last_error = saga_outbox.error_code(last_error)', format(condition, 'id'))
-		INTO ids USING arguments, ids;
-	ids := ARRAY(SELECT DISTINCT unnest(ids));
+	PERFORM saga_outbox.erase_rows('parked', 'id = ANY (ARRAY(SELECT jsonb_array_elements_text($1)::uuid))', to_jsonb(NEW.ids),
+		', last_error = saga_outbox.error_code(last_error)');
 	FOR sink IN
 		WITH discarded AS (
 			UPDATE saga_outbox.parked SET status = 'discarded', ended_at = now(), holds = false, next_attempt_at = NULL
-			WHERE id = ANY (ids) AND ended_at IS NULL AND NOT starts_with(topic, 'saga_outbox.call.')
+			WHERE id = ANY (NEW.ids) AND ended_at IS NULL AND NOT starts_with(topic, 'saga_outbox.call.')
 			RETURNING sink_id, key)
 		SELECT sink_id, array_agg(key) AS keys FROM discarded GROUP BY sink_id
 	LOOP
@@ -52,13 +77,17 @@ BEGIN
 	-- A sink's last error can quote a message that retention has removed.
 	UPDATE saga_outbox.progress SET last_error = saga_outbox.error_code(last_error)
 	WHERE last_error <> saga_outbox.error_code(last_error);
-	IF FOUND OR ids <> '{}' THEN
-		UPDATE saga_outbox.refusals SET error = 'erased' WHERE id = ANY (ids);
-		INSERT INTO saga_outbox.requests (erased, dispatcher) SELECT ids, dispatcher FROM saga_outbox.progress GROUP BY dispatcher;
+	IF FOUND OR NEW.ids <> '{}' THEN
+		UPDATE saga_outbox.refusals SET error = 'erased' WHERE id = ANY (NEW.ids);
+		INSERT INTO saga_outbox.requests (erased, dispatcher) SELECT NEW.ids, dispatcher FROM saga_outbox.progress GROUP BY dispatcher;
 		PERFORM saga_outbox.wake_at_commit();
 	END IF;
-	RETURN ids;
+	RETURN NULL;
 END $$;
+
+CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON saga_outbox.erasures
+INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION saga_outbox.erase_parked();
+ALTER TABLE saga_outbox.erasures ENABLE ALWAYS TRIGGER at_commit;
 
 -- With the requests and messages that they have sent.
 CREATE FUNCTION saga_outbox.erase_sagas(ids uuid[]) RETURNS void

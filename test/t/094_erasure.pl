@@ -117,7 +117,7 @@ for my $moment (qw(before after))
 	$eraser->query_safe('COMMIT') if $moment eq 'before';
 	$eraser->quit;
 	$node->becomes("SELECT status FROM saga_outbox.parked WHERE id = '$running'",
-		'expired', "a failure $moment the erasure commits leaves no dead letter");
+		$moment eq 'after' ? 'expired' : 'discarded', "a failure $moment the erasure commits leaves no dead letter");
 	is(holders('epsilon'), '', 'and no error that quotes it');
 }
 
@@ -130,8 +130,11 @@ $gate->quit;
 $node->drain('slow');
 is($node->sql('SELECT last_value FROM calls'), 2, 'a job that waits for an executor is not run');
 
+$node->sql_sink('bystander');
 my $eraser = $node->session;
 $eraser->query_safe(q{BEGIN; SELECT outbox_redact(key => 'b')});
+$node->enqueue('bystander', 1);
+eventually(sub { $node->handled('bystander') }, 1, 'other messages go on while an erasure is open');
 $node->refuses(
 	q{SET lock_timeout = 1; SELECT outbox_create_sink('late', 'pull', start => 'earliest')},
 	'lock timeout', 'a new sink, which could still read the message, waits for the commit');
