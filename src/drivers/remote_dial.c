@@ -184,6 +184,9 @@ dial_plan(const char *conninfo, const char *password, const SinkFacts *sink)
 	if (password)
 		set(&plan->parameters, "password", text_to_utf8(password));
 	set(&plan->parameters, "client_encoding", "UTF8");
+
+	/* Every request writes a receipt, so no other kind of server is of any use. */
+	set(&plan->parameters, "target_session_attrs", "read-write");
 	if (!sink->privileged)
 		restrict_to_password(plan, has_password);
 	return plan;
@@ -324,20 +327,33 @@ try_address(const DialPlan *plan, int n, const char *address, const char *receip
 	return NULL;
 }
 
+static PGconn *
+try_host(const DialPlan *plan, int n, const char *receipts, char error[REMOTE_ERROR_SIZE])
+{
+	const char *name = network_name(plan, n);
+	Addresses addresses = name ? network_resolve(name) : (Addresses){1};
+	PGconn *connection = NULL;
+
+	if (addresses.count == 0)
+		snprintf(error, REMOTE_ERROR_SIZE, "%s: %s", name, addresses.error);
+	for (int i = 0; i < addresses.count && !connection; i++)
+		connection = try_address(plan, n, addresses.numeric[i], receipts, error);
+	return connection;
+}
+
+/* The error names each host's trouble, since the last may be a standby that is meant to be one. */
 PGconn *
 dial(const DialPlan *plan, const char *receipts, char error[REMOTE_ERROR_SIZE])
 {
-	PGconn *connection = NULL;
+	PGconn *connection = try_host(plan, 0, receipts, error);
 
-	for (int n = 0; n < host_count(plan) && !connection; n++)
+	for (int n = 1; n < host_count(plan) && !connection; n++)
 	{
-		const char *name = network_name(plan, n);
-		Addresses addresses = name ? network_resolve(name) : (Addresses){1};
+		char next_error[REMOTE_ERROR_SIZE] = "";
 
-		if (addresses.count == 0)
-			snprintf(error, REMOTE_ERROR_SIZE, "%s: %s", name, addresses.error);
-		for (int i = 0; i < addresses.count && !connection; i++)
-			connection = try_address(plan, n, addresses.numeric[i], receipts, error);
+		connection = try_host(plan, n, receipts, next_error);
+		strlcat(error, "; ", REMOTE_ERROR_SIZE);
+		strlcat(error, next_error, REMOTE_ERROR_SIZE);
 	}
 	return connection;
 }

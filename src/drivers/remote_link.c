@@ -7,6 +7,7 @@
 #include "drivers/remote_link.h"
 #include "util/user_function.h"
 
+#define READ_ONLY_TRANSACTION "25006"
 #define UNDEFINED_TABLE "42P01"
 #define UNDEFINED_STATEMENT "26000"
 
@@ -134,7 +135,31 @@ keep_answer(Link *link, PGresult *result)
 		link->report = (Report){OUTCOME_FAILED, TOO_LARGE("the result")};
 }
 
-/* An error leaves the transaction open.  Connecting anew brings back what has been dropped. */
+static bool
+server_says(const Link *link, const char *setting)
+{
+	const char *value = PQparameterStatus(link->connection, setting);
+
+	return value && strcmp(value, "on") == 0;
+}
+
+/* Connecting anew brings back what has been dropped, and finds a server that takes writes. */
+static void
+end_script(Link *link)
+{
+	const char *code = link->report.code;
+	bool read_only = strcmp(code, READ_ONLY_TRANSACTION) == 0;
+
+	link->broken |=
+		read_only || strcmp(code, UNDEFINED_TABLE) == 0 || strcmp(code, UNDEFINED_STATEMENT) == 0;
+
+	/* Otherwise it may be the function's own doing. */
+	if (read_only &&
+		(server_says(link, "in_hot_standby") || server_says(link, "default_transaction_read_only")))
+		link->report.outcome = OUTCOME_UNREACHABLE;
+}
+
+/* An error leaves the transaction open. */
 static void
 note_sync(Link *link)
 {
@@ -143,9 +168,8 @@ note_sync(Link *link)
 		send_statement(link, &(RemoteStatement){"ROLLBACK"});
 		send_sync(link);
 	}
-	else if (--link->syncs_awaited == 0 && (strcmp(link->report.code, UNDEFINED_TABLE) == 0 ||
-											strcmp(link->report.code, UNDEFINED_STATEMENT) == 0))
-		link->broken = true;
+	else if (--link->syncs_awaited == 0)
+		end_script(link);
 }
 
 /* Returns the number of the statement that it is of. */
