@@ -5,6 +5,7 @@
 #include "delivery/outcome.h"
 #include "delivery/parking.h"
 #include "delivery/send.h"
+#include "drivers/network.h"
 #include "log/fence.h"
 #include "util/fault.h"
 
@@ -80,6 +81,9 @@ allowed_at(Sink *sink, Delivery *delivery, Instant now)
 
 	if (channel->in_flight >= channel->config.concurrency * (1 + delivery->urgency) ||
 		(channel->in_flight >= concurrency_share && !sink_has_takers(sink) && !delivery->urgency))
+		return NEVER;
+	if (channel->config.driver->connects_per_request &&
+		!network_has_room(delivery->urgency ? 0 : channel->in_flight))
 		return NEVER;
 	if (delivery->has_turn && sink->breaker.state != BREAKER_THROTTLED)
 		return now;

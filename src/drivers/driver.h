@@ -97,7 +97,8 @@ typedef struct Driver
 	 */
 	bool ordered;
 
-	bool leader_only; /* its sinks are never split or moved */
+	bool connects_per_request; /* so its sinks share the limit on open files (network.h) */
+	bool leader_only;          /* its sinks are never split or moved */
 
 	/* Raises if the options cannot work.  Sessions call it too; may be NULL. */
 	void (*validate)(const void *config, const SinkFacts *sink);

@@ -12,6 +12,7 @@
 #include "drivers/http_engines.h"
 #include "drivers/http_headers.h"
 #include "drivers/http_oauth.h"
+#include "drivers/network.h"
 #include "util/ids.h"
 #include "util/text.h"
 #include "util/url.h"
@@ -54,14 +55,21 @@ speaks_dtm(const Post *post)
 }
 
 static void
-finish(Post *post, const Report *report)
+release(Post *post)
 {
-	Request *request = post->request;
-
 	if (post->body.buffer)
 		pfree(post->body.buffer);
 	post->request = NULL;
 	slist_push_head(&idle_posts, &post->node);
+	network_request_ended();
+}
+
+static void
+finish(Post *post, const Report *report)
+{
+	Request *request = post->request;
+
+	release(post);
 	request->finish(request, report);
 }
 
@@ -157,7 +165,7 @@ http_open(const void *options, const SinkFacts *sink)
 		config->password ? text_to_utf8(config->password) : "",
 	};
 	if (config->oauth2)
-		endpoint->oauth = oauth_open(config, sink->timeout, go_on_with_token, endpoint);
+		endpoint->oauth = oauth_open(config, sink, go_on_with_token, endpoint);
 	return endpoint;
 }
 
@@ -232,6 +240,7 @@ http_submit(void *connection, Request *request)
 
 	if (post->endpoint != endpoint)
 		assign(post, endpoint);
+	network_request_began();
 	post->request = request;
 	post->token_is_new = false;
 	http_transfer_keep_answer(&post->transfer,
@@ -276,8 +285,7 @@ http_close(void *connection)
 		if (!post->request)
 			continue;
 		http_transfer_cancel(&post->transfer);
-		post->request = NULL;
-		slist_push_head(&idle_posts, &post->node);
+		release(post);
 	}
 	if (endpoint->oauth)
 		oauth_close(endpoint->oauth);
@@ -296,6 +304,7 @@ const Driver http_driver = {
 	.options = http_options,
 	.config_size = sizeof(HttpConfig),
 	.default_concurrency = 64,
+	.connects_per_request = true,
 	.validate = http_config_check,
 	.batch_size = http_batch_size,
 	.open = http_open,

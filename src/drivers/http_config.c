@@ -131,7 +131,7 @@ http_config_target(const HttpConfig *config, const char *url)
 		refuse(errmsg("%s", refusal));
 	return (HttpTarget){config, url,
 						config->proxy ? parse("proxy", config->proxy).host : parts.host,
-						strcmp(parts.scheme, "https") == 0};
+						strcmp(parts.scheme, "https") == 0 ? palloc0(sizeof(HttpReuse)) : NULL};
 }
 
 static void
@@ -167,6 +167,8 @@ http_config_prepare_transfer(const HttpTarget *target, HttpTransfer *transfer)
 
 	http_transfer_prepare(transfer, target->first_hop);
 	curl_easy_setopt(transfer->handle, CURLOPT_URL, target->url);
+	http_reuse_configure(transfer->handle, config->ca_file || config->cert_file);
+	transfer->reuse = target->reuse;
 
 	/* Neither of these may come from the environment. */
 	curl_easy_setopt(transfer->handle, CURLOPT_PROXY, config->proxy ? config->proxy : "");
@@ -174,6 +176,6 @@ http_config_prepare_transfer(const HttpTarget *target, HttpTransfer *transfer)
 		curl_easy_setopt(transfer->handle, CURLOPT_NOPROXY, "");
 	if (config->proxy && config->ca_file)
 		curl_easy_setopt(transfer->handle, CURLOPT_PROXY_CAINFO, config->ca_file);
-	if (target->uses_tls)
+	if (target->reuse)
 		configure_tls(transfer->handle, config);
 }

@@ -52,7 +52,7 @@ typedef struct HttpTarget
 	const HttpConfig *config;
 	const char *url;
 	const char *first_hop; /* the host, or the proxy's */
-	bool uses_tls;
+	HttpReuse *reuse;      /* NULL without TLS */
 } HttpTarget;
 
 extern const Option http_options[];

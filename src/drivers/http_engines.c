@@ -195,6 +195,10 @@ add_sender(void)
 	/* The default follows the number of running transfers, and so closes connections in a lull. */
 	curl_multi_setopt(sender->engine.multi, CURLMOPT_MAXCONNECTS,
 					  (long) network_max_connections() / 2 / setting_http_threads);
+
+	/* At the limit an idle connection is closed to make room, where opening one would fail. */
+	curl_multi_setopt(sender->engine.multi, CURLMOPT_MAX_TOTAL_CONNECTIONS,
+					  (long) network_max_connections() / setting_http_threads);
 	pthread_mutex_init(&sender->engine_mutex, NULL);
 	pthread_mutex_init(&sender->lists_mutex, NULL);
 	dlist_init(&sender->to_add);

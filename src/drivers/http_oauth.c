@@ -7,6 +7,8 @@
 #define MAX_TOKEN_SIZE 16384
 #define LONGEST_LIFE_SECONDS 86400
 #define RENEW_AT_FRACTION 0.9
+#define USE_UNTIL_FRACTION 0.99 /* a request takes time to arrive */
+#define LONGEST_RENEWAL_PAUSE SECONDS(10)
 
 typedef struct OAuthConfig
 {
@@ -23,9 +25,11 @@ struct OAuth
 	HttpTransfer transfer;
 	TokenHandler handler;
 	void *handler_arg;
+	const char *sink_name;
 	bool asking;
 	uint32 generation;
 	Instant renew_at;
+	Instant use_until;
 	StringInfoData authorization;
 };
 
@@ -94,6 +98,7 @@ take_token(OAuth *oauth, int status)
 
 	seconds = seconds > 1 ? Min(seconds, LONGEST_LIFE_SECONDS) : 1;
 	oauth->renew_at = clock_now() + (Duration) (seconds * RENEW_AT_FRACTION * USECS_PER_SEC);
+	oauth->use_until = clock_now() + (Duration) (seconds * USE_UNTIL_FRACTION * USECS_PER_SEC);
 	oauth->generation++;
 	resetStringInfo(&oauth->authorization);
 	appendStringInfo(&oauth->authorization, "Bearer %s", token);
@@ -105,8 +110,18 @@ finish_asking(HttpTransfer *transfer, int status)
 {
 	OAuth *oauth = (OAuth *) transfer;
 	const char *error = take_token(oauth, status);
+	Instant now = clock_now();
+	Duration left = oauth->use_until - now;
 
 	oauth->asking = false;
+	if (error && left > 0)
+	{
+		ereport(LOG,
+				errmsg("saga_outbox: could not renew an OAuth2 token of sink \"%s\": %s",
+					   oauth->sink_name, error),
+				errdetail("The token that is still valid stays in use."));
+		oauth->renew_at = now + Min(left / 2, LONGEST_RENEWAL_PAUSE);
+	}
 	oauth->handler(oauth->handler_arg,
 				   error ? psprintf("could not get an OAuth2 token: %s", error) : NULL);
 }
@@ -125,13 +140,13 @@ add_field(StringInfo form, const char *name, const char *value)
 }
 
 OAuth *
-oauth_open(const HttpConfig *http, Duration timeout, TokenHandler handler, void *arg)
+oauth_open(const HttpConfig *http, const SinkFacts *sink, TokenHandler handler, void *arg)
 {
 	OAuthConfig config = read_config(http->oauth2);
 	OAuth *oauth = palloc(sizeof(OAuth));
 	StringInfo form = makeStringInfo();
 
-	*oauth = (OAuth){{.on_done = finish_asking}, handler, arg};
+	*oauth = (OAuth){{.on_done = finish_asking}, handler, arg, pstrdup(sink->name)};
 	initStringInfo(&oauth->authorization);
 	appendStringInfoString(form, "grant_type=client_credentials");
 	add_field(form, "scope", config.scope);
@@ -141,7 +156,7 @@ oauth_open(const HttpConfig *http, Duration timeout, TokenHandler handler, void 
 
 	http_config_prepare_transfer(&target, &oauth->transfer);
 	http_transfer_keep_answer(&oauth->transfer, true);
-	http_transfer_set_timeout(&oauth->transfer, timeout);
+	http_transfer_set_timeout(&oauth->transfer, sink->timeout);
 	if (config.client_auth == CLIENT_AUTH_BASIC)
 	{
 		curl_easy_setopt(oauth->transfer.handle, CURLOPT_USERNAME, form_encode(config.client_id));
@@ -166,12 +181,15 @@ oauth_close(OAuth *oauth)
 const char *
 oauth_authorization(OAuth *oauth)
 {
-	if (clock_now() < oauth->renew_at)
-		return oauth->authorization.data;
-	if (!oauth->asking)
+	Instant now = clock_now();
+
+	Assert(oauth->renew_at <= oauth->use_until);
+	if (now >= oauth->renew_at && !oauth->asking)
+	{
+		oauth->asking = true;
 		http_transfer_start(&oauth->transfer);
-	oauth->asking = true;
-	return NULL;
+	}
+	return now < oauth->use_until ? oauth->authorization.data : NULL;
 }
 
 uint32
@@ -184,5 +202,5 @@ void
 oauth_reject(OAuth *oauth, uint32 generation)
 {
 	if (generation == oauth->generation)
-		oauth->renew_at = 0;
+		oauth->renew_at = oauth->use_until = 0;
 }

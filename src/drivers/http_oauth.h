@@ -10,10 +10,11 @@ typedef struct OAuth OAuth;
 typedef void (*TokenHandler)(void *arg, const char *error);
 
 extern void oauth_check(Jsonb *options);
-extern OAuth *oauth_open(const HttpConfig *http, Duration timeout, TokenHandler handler, void *arg);
+extern OAuth *oauth_open(const HttpConfig *http, const SinkFacts *sink, TokenHandler handler,
+						 void *arg);
 extern void oauth_close(OAuth *oauth);
 
-/* The value for Authorization; or NULL, and the handler will be called. */
+/* The value for Authorization, also during a renewal; or NULL, and the handler will be called. */
 extern const char *oauth_authorization(OAuth *oauth);
 
 /* Counts the tokens, so that many refusals of one lead to one renewal. */

@@ -78,6 +78,11 @@ conclude(HttpTransfer *transfer)
 				transfer->refusal ? transfer->refusal : curl_easy_strerror(transfer->code),
 				sizeof(transfer->error));
 	transfer->could_not_connect = transfer->code == CURLE_COULDNT_CONNECT;
+	if (transfer->reuse && status != 0)
+		http_reuse_note_answer(transfer->reuse, transfer->handle);
+	else if (transfer->reuse && transfer->code == CURLE_OPERATION_TIMEDOUT &&
+			 transfer->times_sent > 0)
+		http_reuse_note_time_out(transfer->reuse, transfer->generation);
 
 	transfer->on_done(transfer, (int) status);
 	free(transfer->answer);
@@ -147,6 +152,11 @@ http_transfer_member(const HttpTransfer *transfer, const char *key)
 void
 http_transfer_start(HttpTransfer *transfer)
 {
+	if (transfer->reuse)
+	{
+		transfer->generation = http_reuse_generation(transfer->reuse);
+		curl_easy_setopt(transfer->handle, CURLOPT_ADDRESS_SCOPE, (long) transfer->generation);
+	}
 	transfer->times_sent = 0;
 	transfer->received = transfer->answer_length = 0;
 	transfer->error[0] = '\0';

@@ -6,6 +6,7 @@
 
 #include "lib/ilist.h"
 
+#include "drivers/http_reuse.h"
 #include "util/clock.h"
 
 typedef struct HttpTransfer HttpTransfer;
@@ -18,8 +19,10 @@ struct HttpTransfer
 	void (*on_done)(HttpTransfer *transfer, int status);
 	bool keeps_answer; /* see http_transfer_keep_answer() */
 	bool sends_once;   /* when a kept-alive connection closes, libcurl would silently send again */
+	HttpReuse *reuse;  /* NULL without TLS */
 
 	/* Of the latest run. */
+	uint32 generation;
 	int times_sent;
 	bool could_not_connect;
 	char *answer; /* the body, if it is kept; only during on_done */

@@ -13,6 +13,7 @@
 
 static const char *allowed_hosts;
 static int max_connections;
+static int requests;
 
 /* Raises if the host will be refused whatever it resolves to. */
 void
@@ -61,6 +62,32 @@ int
 network_max_connections(void)
 {
 	return max_connections;
+}
+
+void
+network_request_began(void)
+{
+	requests++;
+}
+
+void
+network_request_ended(void)
+{
+	Assert(requests > 0);
+	requests--;
+}
+
+/*
+ * Whether a sink with so many requests in flight may send another.  Requests that hang cannot be
+ * taken back, so the more a sink has, the more it must leave for others: nothing for its first
+ * request, a quarter of all connections for its second, a third for its third, and so on up to
+ * half.
+ */
+bool
+network_has_room(int sink_requests)
+{
+	return max_connections - requests >
+		   (int64) max_connections * sink_requests / (sink_requests + 1) / 2;
 }
 
 const char *

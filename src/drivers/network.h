@@ -22,6 +22,11 @@ extern void network_start(void);
 extern bool network_rule_has_changed(void);
 extern int network_max_connections(void);
 
+/* Drivers count the requests that may each hold a connection. */
+extern void network_request_began(void);
+extern void network_request_ended(void);
+extern bool network_has_room(int sink_requests);
+
 /* For its threads: it blocks. */
 extern Addresses network_resolve(const char *host);
 

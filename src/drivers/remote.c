@@ -149,12 +149,23 @@ remove_member(Member *member)
 	pfree(member);
 }
 
-static void
-finish(Member *member, const Report *report)
+/* NULL if it has none. */
+static Request *
+take_request(Member *member)
 {
 	Request *request = member->request;
 
+	if (request)
+		network_request_ended();
 	member->request = NULL;
+	return request;
+}
+
+static void
+finish(Member *member, const Report *report)
+{
+	Request *request = take_request(member);
+
 	if (request)
 		request->finish(request, report);
 }
@@ -266,6 +277,7 @@ remote_submit(void *connection, Request *request)
 {
 	Remote *remote = connection;
 
+	network_request_began();
 	if (!dlist_is_empty(&remote->idle))
 	{
 		Member *member = dlist_head_element(Member, of_idle, &remote->idle);
@@ -306,7 +318,7 @@ remote_close(void *connection)
 
 		if (member->remote != remote)
 			continue;
-		member->request = NULL;
+		(void) take_request(member);
 		if (member->link.connection)
 			remove_member(member);
 	}
@@ -325,6 +337,7 @@ const Driver postgres_driver = {
 	.options = remote_options,
 	.config_size = sizeof(RemoteConfig),
 	.default_concurrency = 8,
+	.connects_per_request = true,
 	.leader_only =
 		true, /* a handover would hold back a confirm that a request in flight waits for */
 	.validate = remote_validate,

@@ -129,6 +129,7 @@ function describe(incoming, bytes) {
     id: headers['webhook-id'],
     key: headers['outbox-key'],
     authorization: headers.authorization,
+    client: incoming.socket.getPeerCertificate?.()?.subject?.CN,
     body: bytes.toString('latin1'), // one character a byte, whatever the bytes are
   };
 }
@@ -192,15 +193,15 @@ const commands = {
   database: (conninfo) => Boolean((call = connect(conninfo))),
   settle: async () => (await Promise.all(calls)).length,
   release: () => [...hanging].map((release) => hanging.delete(release) && release()).length,
-  // Refuses connections until "up", which listens on the same port again.
+  // Refuses connections until "up", which listens on the same port again unless it is told where.
   down: () =>
     new Promise((resolve) => {
       server.close(() => resolve(port));
       sockets.forEach((socket) => socket.destroy());
     }),
-  up: () =>
+  up: (host = '127.0.0.1', newPort = port) =>
     new Promise((resolve) => {
-      server.listen(port, '127.0.0.1', () => resolve((port = server.address().port)));
+      server.listen(newPort, host, () => resolve((port = server.address().port)));
     }),
   // "/questions" has every GET, and "/tunnels" every CONNECT.
   requests: (path) => history(path).requests,
