@@ -13,6 +13,7 @@ CREATE TABLE saga_outbox.parked (
 	status text NOT NULL, -- as in the view deliveries
 	last_error text,
 	in_doubt boolean, -- the receiver may have it; NULL if only a lost dispatcher can have sent it
+	replayed_at timestamptz, -- tells a replay from the first delivery, and from other replays
 	PRIMARY KEY (id, sink_id)
 );
 CREATE INDEX parked_key ON saga_outbox.parked (sink_id, key, position) WHERE holds;

@@ -87,7 +87,7 @@ BEGIN
 		INSERT INTO saga_outbox.parked AS p
 		SELECT m.*, coalesce(m.delayed_id, m.slot), saga_outbox.slot_position(m.slot),
 			CASE WHEN m.key IS NULL THEN now() END, NULL, target.id, 0, true,
-			CASE WHEN m.key IS NULL THEN 'pending' ELSE 'blocked' END, NULL, false
+			CASE WHEN m.key IS NULL THEN 'pending' ELSE 'blocked' END, NULL, false, clock_timestamp()
 		FROM saga_outbox.log m
 		WHERE m.enqueued_at >= since AND m.enqueued_at < coalesce(until, 'infinity')
 			AND NOT unsequenced @> saga_outbox.slot_position(m.slot)
@@ -99,7 +99,7 @@ BEGIN
 					AND saga_outbox.matches(m.topic, m.headers, w.topics, w.match_headers))
 		ON CONFLICT (id, sink_id) DO UPDATE
 		SET status = excluded.status, next_attempt_at = excluded.next_attempt_at, ended_at = NULL,
-			attempts = 0, holds = true, last_error = NULL, in_doubt = false
+			attempts = 0, holds = true, last_error = NULL, in_doubt = false, replayed_at = excluded.replayed_at
 		WHERE p.ended_at IS NOT NULL
 		RETURNING key)
 	SELECT count(*), array_agg(DISTINCT key) INTO replayed, keys FROM added;

@@ -2,6 +2,11 @@
  * NATS JetStream.  Publishing to a stream is a request, which the stream answers on a subject that
  * ends in the parcel's tag.
  *
+ * A stream drops a message whose Nats-Msg-Id it knows.  But a cluster notes that id before it
+ * stores the message, and keeps it even if it then refuses the message or changes its leader.  It
+ * answers every retry as a duplicate with no sequence number, until its duplicate window has
+ * passed.  So such an answer is followed at once by a second request, under an id used only once.
+ *
  * The protocol is a few kinds of line, and is spoken here.  nats.c 3.4 cannot be held to a time
  * limit: it spins for ever if a server goes silent during the login.
  */
@@ -18,8 +23,15 @@ PG_MODULE_MAGIC;
 #define MAX_LINE_SIZE 65536
 #define MAX_ANSWER_SIZE 4096
 #define PONG_INTERVAL_MS 10
+#define INBOX_START "_INBOX."
 #define HEADERS_START "NATS/1.0\r\n"
 #define FORBIDDEN "Permissions Violation for Publish to \""
+
+/* From version 2.11, the error that takes the place of a duplicate with no sequence number. */
+#define ID_IN_PROCESS 10158
+
+/* The bit of a tag that marks a second request. */
+#define SECOND_REQUEST (UINT64CONST(1) << 63)
 
 typedef struct Nats
 {
@@ -31,6 +43,8 @@ typedef struct Nats
 	Deadline next_pong;
 	Wire wire;
 } Nats;
+
+static void publish(Nats *nats, OutboxParcel *parcel, const char *id, uint64 tag);
 
 static const Option options[] = {
 	{"token", OPTION_TEXT, offsetof(NatsConfig, token), .secret = true},
@@ -44,22 +58,52 @@ starts_with(const char *text, const char *start)
 	return strncmp(text, start, strlen(start)) == 0;
 }
 
+/* Returns 0 if it is missing. */
+static uint64
+number_in(char *answer, const char *name)
+{
+	const char *value = nats_json_value(answer, name);
+
+	return value ? strtoull(value, NULL, 10) : 0;
+}
+
+static void
+publish_under_new_id(Nats *nats, OutboxParcel *parcel)
+{
+	char id[128];
+
+	if (parcel->tag & SECOND_REQUEST)
+	{
+		saga_outbox_settle(nats->line, parcel, OUTBOX_FAILED,
+						   "the stream answered without storing the message");
+		return;
+	}
+	snprintf(id, sizeof(id), "%s.%s" UINT64_FORMAT, parcel->id, nats->inbox + strlen(INBOX_START),
+			 parcel->tag);
+	publish(nats, parcel, id, parcel->tag | SECOND_REQUEST);
+}
+
 /* A stream answers {"stream": ..., "seq": ...}, with an "error" that has a "description". */
 static void
 settle(Nats *nats, uint64 tag, char *answer)
 {
 	OutboxParcel *parcel = saga_outbox_find(nats->line, tag);
+	bool accepted = nats_json_value(answer, "stream") && nats_json_value(answer, "seq") &&
+					!nats_json_value(answer, "error");
+	bool stored = accepted && number_in(answer, "seq") > 0;
+	bool only_id_is_known = !stored && (accepted || number_in(answer, "err_code") == ID_IN_PROCESS);
 	char *error = nats_json_string(answer, "description");
 
 	if (!parcel)
 		return;
 	if (starts_with(answer, "NATS/1.0 503"))
 		saga_outbox_settle(nats->line, parcel, OUTBOX_FAILED, "no stream takes the subject");
+	else if (only_id_is_known)
+		publish_under_new_id(nats, parcel);
 	else if (error)
 		saga_outbox_settle(nats->line, parcel,
 						   strstr(error, "size exceeds") ? OUTBOX_REFUSED : OUTBOX_FAILED, error);
-	else if (nats_json_value(answer, "stream") && nats_json_value(answer, "seq") &&
-			 !nats_json_value(answer, "error"))
+	else if (stored)
 		saga_outbox_settle(nats->line, parcel, OUTBOX_DELIVERED, NULL);
 }
 
@@ -173,7 +217,7 @@ subscribe(Nats *nats)
 		saga_outbox_break(nats->line, "could not get a random number: %m");
 		return false;
 	}
-	snprintf(nats->inbox, sizeof(nats->inbox), "_INBOX.%llx.", (unsigned long long) random);
+	snprintf(nats->inbox, sizeof(nats->inbox), INBOX_START "%llx.", (unsigned long long) random);
 	wire_put_text(&nats->wire, "SUB ");
 	wire_put_text(&nats->wire, nats->inbox);
 	wire_put_text(&nats->wire, "* 1\r\nPING\r\n");
@@ -221,11 +265,11 @@ refusal(const char *subject)
 
 /* Headers named Nats-... are orders to the server: one of them purges the stream. */
 static int
-choose_headers(const OutboxParcel *parcel, OutboxHeader *headers)
+choose_headers(const OutboxParcel *parcel, const char *id, OutboxHeader *headers)
 {
 	int count = 0;
 
-	headers[count++] = (OutboxHeader){"Nats-Msg-Id", parcel->id};
+	headers[count++] = (OutboxHeader){"Nats-Msg-Id", id};
 	for (int i = 0; i < parcel->header_count; i++)
 		if (pg_strncasecmp(parcel->headers[i].name, "Nats-", strlen("Nats-")) != 0)
 			headers[count++] = parcel->headers[i];
@@ -239,7 +283,6 @@ put_message(Nats *nats, OutboxParcel *parcel, const OutboxHeader *headers, int c
 	Wire *wire = &nats->wire;
 	char rest[128];
 
-	parcel->tag = ++nats->published;
 	snprintf(rest, sizeof(rest), " %s" UINT64_FORMAT " %zu %zu\r\n" HEADERS_START, nats->inbox,
 			 parcel->tag, headers_size, headers_size + parcel->body_size);
 	wire_put_text(wire, "HPUB ");
@@ -258,14 +301,14 @@ put_message(Nats *nats, OutboxParcel *parcel, const OutboxHeader *headers, int c
 }
 
 static void
-send_parcel(void *connection, OutboxParcel *parcel)
+publish(Nats *nats, OutboxParcel *parcel, const char *id, uint64 tag)
 {
-	Nats *nats = connection;
 	OutboxHeader headers[OUTBOX_MAX_HEADERS + 1];
-	int count = choose_headers(parcel, headers);
+	int count = choose_headers(parcel, id, headers);
 	size_t headers_size = strlen(HEADERS_START "\r\n");
 	const char *problem = refusal(parcel->destination);
 
+	parcel->tag = tag;
 	for (int i = 0; i < count; i++)
 		headers_size += strlen(headers[i].name) + strlen(": \r\n") + strlen(headers[i].value);
 	if (headers_size + parcel->body_size > nats->max_payload)
@@ -274,6 +317,16 @@ send_parcel(void *connection, OutboxParcel *parcel)
 		saga_outbox_settle(nats->line, parcel, OUTBOX_REFUSED, problem);
 	else
 		put_message(nats, parcel, headers, count, headers_size);
+}
+
+static void
+send_parcel(void *connection, OutboxParcel *parcel)
+{
+	Nats *nats = connection;
+	char id[OUTBOX_DELIVERY_ID_SIZE];
+
+	saga_outbox_delivery_id(nats->line, parcel, id);
+	publish(nats, parcel, id, ++nats->published);
 }
 
 const OutboxDriver saga_outbox_driver = {

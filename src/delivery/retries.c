@@ -15,7 +15,7 @@
 #define PARKED_COLUMNS                                                                             \
 	"slot, enqueued_at, is_json, topic, key, body, headers, expires_at, max_attempts, "            \
 	"delayed_id, deliver_at, attempts, next_attempt_at, status = 'dead', last_error IS NOT NULL, " \
-	"in_doubt"
+	"in_doubt, replayed_at"
 
 enum
 {
@@ -24,6 +24,7 @@ enum
 	PARKED_IS_DEAD,
 	PARKED_HAS_FAILED,
 	PARKED_IN_DOUBT,
+	PARKED_REPLAYED_AT,
 };
 
 Instant
@@ -62,7 +63,10 @@ admit(Sink *sink, uint64 index, const char *key)
 					  .suspect = DatumGetBool(query_datum(index, PARKED_HAS_FAILED)),
 					  .attempts = DatumGetInt32(query_datum(index, PARKED_ATTEMPTS))};
 	NullableDatum in_doubt = query_value(index, PARKED_IN_DOUBT);
+	NullableDatum replayed_at = query_value(index, PARKED_REPLAYED_AT);
 
+	if (!replayed_at.isnull)
+		model.message->replayed_at = DatumGetTimestampTz(replayed_at.value);
 	model.in_doubt =
 		in_doubt.isnull ? sink_has_inherited(sink, model.message) : DatumGetBool(in_doubt.value);
 	window_add(&sink->window, &model, key);

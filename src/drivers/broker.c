@@ -113,7 +113,7 @@ read_route(const BrokerConfig *config, const SinkFacts *sink)
 {
 	BrokerRoute route = {((const LoadedDriver *) sink->driver)->module,
 						 (char *) config + OWN_CONFIG_OFFSET,
-						 palloc(MAX_HOSTS * sizeof(OutboxEndpoint))};
+						 palloc(MAX_HOSTS * sizeof(OutboxEndpoint)), .sink_id = sink->id};
 	OutboxEndpoint common = config->common;
 	ListCell *cell;
 

@@ -100,6 +100,17 @@ saga_outbox_find(OutboxLine *line, uint64 tag)
 	return parcel;
 }
 
+void
+saga_outbox_delivery_id(const OutboxLine *line, const OutboxParcel *parcel,
+						char id[OUTBOX_DELIVERY_ID_SIZE])
+{
+	TimestampTz replayed_at = ((const Consignment *) parcel)->message->replayed_at;
+	int size = snprintf(id, OUTBOX_DELIVERY_ID_SIZE, "%s.%d", parcel->id, line->route.sink_id);
+
+	if (replayed_at != 0)
+		snprintf(id + size, OUTBOX_DELIVERY_ID_SIZE - size, ".%lld", (long long) replayed_at);
+}
+
 /* Any of several addresses may have failed for the reason that matters. */
 static void
 collect_error(OutboxLine *line, char errors[LINE_ERROR_SIZE])

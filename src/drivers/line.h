@@ -20,6 +20,7 @@ typedef struct BrokerRoute
 	void *config;
 	OutboxEndpoint *endpoints; /* tried in turn */
 	int endpoint_count;
+	int32 sink_id;
 } BrokerRoute;
 
 /* A parcel, from when the dispatcher hands it to the thread until it takes it back. */

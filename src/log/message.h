@@ -18,6 +18,7 @@ typedef struct Message
 	pg_uuid_t id;
 	TimestampTz enqueued_at;
 	TimestampTz expires_at;
+	TimestampTz replayed_at; /* 0 unless this is one sink's copy for a replay */
 	const char *topic;
 	const char *key;          /* NULL if none */
 	const char *headers_json; /* NULL if none */

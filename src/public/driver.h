@@ -19,6 +19,7 @@
 
 #define OUTBOX_DRIVER_INTERFACE 1
 #define OUTBOX_MAX_HEADERS 70
+#define OUTBOX_DELIVERY_ID_SIZE 72
 
 /* One sink's link to its broker, with the parcels that have been sent and not yet settled. */
 typedef struct OutboxLine OutboxLine;
@@ -132,6 +133,13 @@ extern PGDLLEXPORT OutboxParcel *saga_outbox_unsettled(OutboxLine *line, OutboxP
 
 /* The unsettled parcel with this tag, or NULL. */
 extern PGDLLEXPORT OutboxParcel *saga_outbox_find(OutboxLine *line, uint64 tag);
+
+/*
+ * The name to give a broker that drops repeats.  It is the same on every attempt, like the parcel's
+ * id, with which it begins.  But it differs for each sink and each replay, which are not repeats.
+ */
+extern PGDLLEXPORT void saga_outbox_delivery_id(const OutboxLine *line, const OutboxParcel *parcel,
+												char id[OUTBOX_DELIVERY_ID_SIZE]);
 
 /* For a library that finds further hosts itself: why not to connect, or NULL.  Any thread. */
 extern PGDLLEXPORT const char *saga_outbox_refusal(const char *host,

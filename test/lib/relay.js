@@ -17,6 +17,7 @@ const clients = new Set();
 const accepted = Object.fromEntries(hosts.map((host) => [host, 0]));
 const withheld = [];
 let allowance = Infinity;
+let muted = new Set();
 
 function serve(client) {
   const broker = net.connect({ host: '127.0.0.1', port: options.target, noDelay: true });
@@ -43,7 +44,7 @@ function serve(client) {
     clients.delete(client);
     broker.destroy();
   });
-  broker.on('data', protocol.answer).on('error', () => {});
+  broker.on('data', (bytes) => muted.has(client) || protocol.answer(bytes)).on('error', () => {});
   broker.on('close', () => client.destroySoon());
 }
 
@@ -66,6 +67,10 @@ const commands = {
 
   // Lets so many more bytes through to the broker, and then reads no more.
   stall: (bytes) => (allowance = bytes),
+  // Drops the broker's answers on the connections that are open now.
+  mute() {
+    muted = new Set(clients);
+  },
   release() {
     allowance = Infinity;
     withheld.splice(0).forEach((resume) => resume());

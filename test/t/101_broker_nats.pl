@@ -12,18 +12,6 @@ use Outbox::Test;
 
 my $broker = Outbox::Broker::Nats->new;
 
-sub duplicates ($node)
-{
-	$broker->create('once');
-	$broker->sink($node, 'once');
-	my $id = $node->enqueue('once', '1');
-	$node->drain('once');
-	$broker->sink($node, 'again', topics => '{once}', start => 'earliest');
-	$node->drain('again');
-	return is_deeply([map { $_->{headers}{'Nats-Msg-Id'} } $broker->fetch('once')],
-		[$id], 'the stream drops a repeat by its id');
-}
-
 # The server searches the headers' bytes for its orders.
 sub hidden_orders ($node)
 {
@@ -98,7 +86,6 @@ sub credentials_file ($node)
 
 conforms(
 	$broker,
-	duplicates => \&duplicates,
 	'hidden orders' => \&hidden_orders,
 	refusals => \&refusals,
 	'a token' => \&token,

@@ -6,6 +6,7 @@ use experimental 'signatures';
 use parent 'Outbox::Broker';
 
 use Digest::MD5 qw(md5_hex);
+use IO::Socket::INET;
 use JSON::PP;
 use MIME::Base64;
 
@@ -41,6 +42,32 @@ sub start ($self)
 	return $self->{pid} = $self->spawn($self->{port}, 'nats-server', -c => $config);
 }
 
+sub is_at_least_2_10 ($self)
+{
+	my ($major, $minor) = readline($self->dial($self->{port})) =~ /"version":"(\d+)\.(\d+)/;
+	return $major > 2 || $minor >= 10;
+}
+
+# Three servers with no logins. The result stands for the first.
+sub cluster ($class)
+{
+	my $self = bless { dir => PostgreSQL::Test::Utils::tempdir_short() }, $class;
+	my @routes = map { 'nats://127.0.0.1:' . $self->free_port } 1 .. 3;
+	for my $n (reverse keys @routes)
+	{
+		$self->{port} = $self->free_port;
+		$self->spawn(
+			$self->{port},
+			qw(nats-server -js -a 127.0.0.1 --cluster_name test),
+			-p => $self->{port},
+			-n => "server$n",
+			-sd => $self->file("store$n"),
+			'--cluster' => $routes[$n],
+			'--routes' => join(',', @routes));
+	}
+	return $self;
+}
+
 sub stop_signal ($self) { return 'INT'; }
 
 # Makes a request of the JetStream API for each body, and returns the answers.
@@ -50,6 +77,7 @@ sub ask ($self, $subject, @bodies)
 	my $login = encode_json({ user => 'shop', pass => $self->password, verbose => \0 });
 	my @answers;
 
+	$socket->sockopt(SO_RCVTIMEO, pack 'l!l!', $self->{patience}, 0) if $self->{patience};
 	readline $socket;
 	print {$socket} "CONNECT $login\r\nSUB answers 1\r\n";
 	for my $body (@bodies)

@@ -1,0 +1,2 @@
+
+ALTER TABLE saga_outbox.parked ADD COLUMN replayed_at timestamptz;
