@@ -78,3 +78,18 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_after_table_command';
 CREATE EVENT TRIGGER saga_outbox_partitions ON ddl_command_end
 WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE', 'CREATE SCHEMA')
 EXECUTE FUNCTION saga_outbox.after_table_command();
+
+-- The rules for DDL on captured and tracked tables: see src/ddl/events.c.
+CREATE FUNCTION saga_outbox.around_ddl() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_around_ddl';
+
+CREATE FUNCTION saga_outbox.repair_triggers(relation regclass) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_repair_triggers';
+
+CREATE EVENT TRIGGER saga_outbox_ddl_start ON ddl_command_start EXECUTE FUNCTION saga_outbox.around_ddl();
+CREATE EVENT TRIGGER saga_outbox_ddl_end ON ddl_command_end EXECUTE FUNCTION saga_outbox.around_ddl();
+
+-- They fire whatever session_replication_role is.
+ALTER EVENT TRIGGER saga_outbox_partitions ENABLE ALWAYS;
+ALTER EVENT TRIGGER saga_outbox_ddl_start ENABLE ALWAYS;
+ALTER EVENT TRIGGER saga_outbox_ddl_end ENABLE ALWAYS;

@@ -1,273 +1,241 @@
-/* The trigger behind outbox_capture().  Its arguments are the topic, then any chosen columns. */
+/*
+ * The trigger behind outbox_capture().  Its arguments are the topic, then any chosen columns.
+ *
+ * Row triggers fire when their statement ends.  By then a trigger or function that the statement
+ * ran may have changed the same row again, in a command of its own that has been captured already.
+ * So a change that is captured after a later command's is followed by the row as it now is, if that
+ * differs.  A key's last message is then always its row.
+ */
 #include "postgres.h"
 
-#include "catalog/partition.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_subscription_rel.h"
+#include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
-#include "funcapi.h"
-#include "nodes/makefuncs.h"
-#include "utils/builtins.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
+#include "ddl/shape.h"
+#include "log/capture_table.h"
 #include "log/enqueue.h"
-#include "util/compat.h"
-#include "util/json.h"
+#include "util/catalog.h"
 #include "util/partitions.h"
 #include "util/text_style.h"
-
-/* Some columns of a table, and how to make a JSON object of them. */
-typedef struct Projection
-{
-	AttrNumber *columns;
-	TupleDesc row_type;
-	FmgrInfo to_jsonb;
-} Projection;
-
-/* What stays the same for all rows of a statement. */
-typedef struct Capture
-{
-	const char *topic;
-	const char *table;
-	Projection shown;
-	Projection key;
-} Capture;
 
 typedef struct Change
 {
 	Capture *capture;
-	TriggerData *trigger;
+	const TriggerData *trigger;
+	bool is_late; /* a later command's change has been captured before it */
 } Change;
 
-static void
-prepare_projection(Projection *projection, Relation table, List *columns)
+static CaptureSource
+source_of(const Trigger *trigger, Oid origin)
 {
-	Node *record = (Node *) makeNullConst(RECORDOID, -1, InvalidOid);
-	ListCell *cell;
+	List *arguments = NIL;
 
-	projection->columns = palloc((list_length(columns) + 1) * sizeof(AttrNumber));
-	projection->row_type = CreateTemplateTupleDesc(list_length(columns));
-	foreach(cell, columns)
-	{
-		AttrNumber place = (AttrNumber) foreach_current_index(cell);
-
-		projection->columns[place] = (AttrNumber) lfirst_int(cell);
-		TupleDescCopyEntry(projection->row_type, (AttrNumber) (place + 1), RelationGetDescr(table),
-						   projection->columns[place]);
-	}
-	BlessTupleDesc(projection->row_type);
-	fmgr_info(F_TO_JSONB, &projection->to_jsonb);
-	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, list_make1(record), InvalidOid,
-											 InvalidOid, COERCE_EXPLICIT_CALL),
-					   &projection->to_jsonb);
-}
-
-static Jsonb *
-project(Projection *projection, TupleTableSlot *row)
-{
-	int count = projection->row_type->natts;
-	Datum *values = palloc((count + 1) * sizeof(Datum));
-	bool *nulls = palloc((count + 1) * sizeof(bool));
-
-	for (int i = 0; i < count; i++)
-		values[i] = slot_getattr(row, projection->columns[i], &nulls[i]);
-	return DatumGetJsonbP(
-		FunctionCall1(&projection->to_jsonb,
-					  HeapTupleGetDatum(heap_form_tuple(projection->row_type, values, nulls))));
-}
-
-/* A trigger is not given the values of virtual columns. */
-static List *
-shown_columns(Relation table, const Trigger *trigger)
-{
-	List *columns = NIL;
-
-	for (int i = 0; trigger->tgnargs == 1 && i < RelationGetNumberOfAttributes(table); i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
-
-		if (!column->attisdropped && column->attgenerated != 'v')
-			columns = lappend_int(columns, column->attnum);
-	}
-	for (int i = 1; i < trigger->tgnargs; i++)
-	{
-		AttrNumber column = get_attnum(RelationGetRelid(table), trigger->tgargs[i]);
-
-		if (column <= 0)
-			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("captured column \"%s\" of table \"%s\" does not exist",
-						   trigger->tgargs[i], RelationGetRelationName(table)),
-					errhint("Call outbox_capture() again with the columns' present names."));
-		columns = lappend_int(columns, column);
-	}
-	return columns;
-}
-
-static List *
-key_columns(Relation table)
-{
-	List *columns = partitions_primary_key(table);
-
-	if (columns == NIL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("captured table \"%s\" has no primary key", RelationGetRelationName(table)),
-				errhint("Add one, or call outbox_uncapture()."));
-	return columns;
-}
-
-static char *
-qualified_name(Oid table)
-{
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)),
-									  get_rel_name(table));
+	for (int i = 0; i < trigger->tgnargs; i++)
+		arguments = lappend(arguments, trigger->tgargs[i]);
+	return capture_source(origin, arguments);
 }
 
 static Capture *
 prepare_capture(const TriggerData *trigger, MemoryContext context)
 {
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Capture *capture = palloc(sizeof(Capture));
 	Relation table = trigger->tg_relation;
+	CaptureSource source = source_of(trigger->tg_trigger,
+									 partitions_trigger_origin(table, trigger->tg_trigger->tgname));
+	List *key = partitions_primary_key(table);
 
-	capture->topic = pstrdup(trigger->tg_trigger->tgargs[0]);
-	capture->table = qualified_name(partitions_trigger_origin(table, trigger->tg_trigger->tgname));
-	prepare_projection(&capture->shown, table, shown_columns(table, trigger->tg_trigger));
-	prepare_projection(&capture->key, table, key_columns(table));
+	if (key == NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("captured table \"%s\" has no primary key", RelationGetRelationName(table)),
+				errhint("Add one, or call outbox_uncapture()."));
+
+	Capture *capture = capture_prepare(&source, table, key);
+
 	MemoryContextSwitchTo(caller);
 	return capture;
 }
 
-static bool
-can_be_key(const char *text)
+/* Invalid if the table's access method does not say. */
+static CommandId
+command_of(const TriggerData *trigger)
 {
-	for (const char *c = text; *c; c++)
-		if ((unsigned char) *c < ' ' || *c == '\x7f')
-			return false;
-	return *text && strlen(text) <= MAX_KEY_SIZE;
+	HeapTupleHeader row = TRIGGER_FIRED_BY_UPDATE(trigger->tg_event)
+							  ? trigger->tg_newtuple->t_data
+							  : trigger->tg_trigtuple->t_data;
+
+	if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event))
+		return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetUpdateXid(row))
+				   ? HeapTupleHeaderGetCmax(row)
+				   : InvalidCommandId;
+	return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row))
+			   ? HeapTupleHeaderGetCmin(row)
+			   : InvalidCommandId;
 }
 
-/* One column's value, or a JSON array of several.  No row is refused for its key. */
-static const char *
-key_of(Capture *capture, TupleTableSlot *row)
+/* It goes by all tables together.  To be wrongly taken for late costs a change only a look-up. */
+static bool
+note_command(CommandId command)
 {
-	TupleDesc columns = capture->key.row_type;
-	Jsonb *values = project(&capture->key, row);
-	JsonbParseState *state = NULL;
-	JsonbValue *value = NULL;
+	static FullTransactionId transaction;
+	static CommandId latest;
 
-	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
-	for (int i = 0; i < columns->natts; i++)
+	if (command == InvalidCommandId)
+		return true;
+	if (!FullTransactionIdEquals(transaction, GetTopFullTransactionId()))
 	{
-		value = json_member(values, NameStr(TupleDescAttr(columns, i)->attname));
-		pushJsonbValue(&state, WJB_ELEM, value);
+		transaction = GetTopFullTransactionId();
+		latest = FirstCommandId;
 	}
+	latest = Max(latest, command);
+	return command < latest;
+}
 
-	char *key = columns->natts == 1 ? json_scalar_text(value) : NULL;
+/* No other transaction can have changed the key since this one did.  "Sent" is NULL for a delete.
+ */
+static void
+restate_if_stale(const Change *change, TupleTableSlot *row, const char *key, const RowJson *sent)
+{
+	Capture *capture = change->capture;
+	TupleTableSlot *found = table_slot_create(change->trigger->tg_relation, NULL);
 
-	if (!key)
-		key = JsonbToCString(
-			NULL, &JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_ARRAY, NULL))->root, 0);
-	if (can_be_key(key))
-		return key;
-	return psprintf("sha256:%s",
-					DatumGetCString(DirectFunctionCall1(
-						byteaout, DirectFunctionCall1(sha256_bytea, CStringGetTextDatum(key)))) +
-						strlen("\\x"));
+	if (partitions_find_by_key(change->trigger->tg_relation, row, found) &&
+		strcmp(capture_key(capture, found), key) == 0)
+	{
+		bool same_version = sent && ItemPointerEquals(&found->tts_tid, &row->tts_tid);
+		RowJson now = same_version ? *sent : row_json_of(&capture->shown, found);
+
+		if (!sent || (!same_version && !row_json_equal(&now, sent)))
+			capture_send(capture, key, sent ? &now : NULL, &now, "trigger");
+	}
+	else if (sent)
+		capture_send(capture, key, sent, NULL, "trigger");
+	ExecDropSingleTupleTableSlot(found);
 }
 
 static void
-enqueue_row(const Capture *capture, const char *key, Jsonb *before, Jsonb *after)
+send_change(const Change *change, TupleTableSlot *row, const char *key, const RowJson *before,
+			const RowJson *after)
 {
-	JsonMember members[] = {
-		{"op", json_string(!before  ? "insert"
-						   : !after ? "delete"
-									: "update")},
-		{"table", json_string(capture->table)},
-		{"before", json_value(before)},
-		{"after", json_value(after)},
-	};
-
-	enqueue_checked(capture->topic, key, json_object_of(members, lengthof(members)));
+	capture_send(change->capture, key, before, after, NULL);
+	if (change->is_late)
+		restate_if_stale(change, row, key, after);
 }
 
 /* Each key's messages must tell its whole story, so a row that changes key leaves and arrives. */
 static void
-capture_update(Capture *capture, TupleTableSlot *old, TupleTableSlot *new, bool chosen_columns)
+capture_update(const Change *change, TupleTableSlot *old, TupleTableSlot *new)
 {
-	const char *old_key = key_of(capture, old);
-	const char *new_key = key_of(capture, new);
-	Jsonb *before = project(&capture->shown, old);
-	Jsonb *after = project(&capture->shown, new);
+	Capture *capture = change->capture;
+	const char *old_key = capture_key(capture, old);
+	const char *new_key = capture_key(capture, new);
+	RowJson before = row_json_of(&capture->shown, old);
+	RowJson after = row_json_of(&capture->shown, new);
+	bool chosen_columns = change->trigger->tg_trigger->tgnargs > 1;
 
 	if (strcmp(old_key, new_key) != 0)
 	{
-		enqueue_row(capture, old_key, before, NULL);
-		enqueue_row(capture, new_key, NULL, after);
+		send_change(change, old, old_key, &before, NULL);
+		send_change(change, new, new_key, NULL, &after);
 	}
-	else if (!chosen_columns || compareJsonbContainers(&before->root, &after->root) != 0)
-		enqueue_row(capture, new_key, before, after);
+	else if (!chosen_columns || !row_json_equal(&before, &after))
+		send_change(change, new, new_key, &before, &after);
 }
 
 static void
 capture_row(void *arg)
 {
-	Capture *capture = ((Change *) arg)->capture;
-	const TriggerData *trigger = ((Change *) arg)->trigger;
-	bool inserted = TRIGGER_FIRED_BY_INSERT(trigger->tg_event);
+	const Change *change = arg;
+	TupleTableSlot *row = change->trigger->tg_trigslot;
+	bool inserted = TRIGGER_FIRED_BY_INSERT(change->trigger->tg_event);
 
-	if (TRIGGER_FIRED_BY_UPDATE(trigger->tg_event))
+	if (TRIGGER_FIRED_BY_UPDATE(change->trigger->tg_event))
 	{
-		capture_update(capture, trigger->tg_trigslot, trigger->tg_newslot,
-					   trigger->tg_trigger->tgnargs > 1);
+		capture_update(change, row, change->trigger->tg_newslot);
 		return;
 	}
 
-	Jsonb *row = project(&capture->shown, trigger->tg_trigslot);
+	RowJson json = row_json_of(&change->capture->shown, row);
 
-	enqueue_row(capture, key_of(capture, trigger->tg_trigslot), inserted ? NULL : row,
-				inserted ? row : NULL);
+	send_change(change, row, capture_key(change->capture, row), inserted ? NULL : &json,
+				inserted ? &json : NULL);
 }
 
-/* A parent's trigger fires just before its partitions', and speaks for them. */
+/*
+ * A parent's trigger speaks for its partitions.  Consumers cannot tell which rows a partition had,
+ * so those are sent as deleted: a partition's trigger fires beforehand.  Any rows that are there
+ * afterwards have been inserted by other triggers, and must outlast the message.
+ */
 static void
 capture_truncate(const TriggerData *trigger)
 {
-	Relation table = trigger->tg_relation;
-	Oid origin = partitions_truncate_origin(table, trigger->tg_trigger->tgname);
+	Oid table = RelationGetRelid(trigger->tg_relation);
+	Oid origin = partitions_truncate_origin(trigger->tg_relation, trigger->tg_trigger->tgname);
 
-	if (!OidIsValid(origin) || partitions_truncated_with_parent(table, origin))
+	if (!OidIsValid(origin) || partitions_truncated_with_parent(trigger->tg_relation, origin))
 		return;
 
-	bool whole = origin == RelationGetRelid(table);
-	JsonMember members[] = {
-		{"op", json_string("truncate")},
-		{"table", json_string(qualified_name(origin))},
-		{"before", json_string(NULL)},
-		{"after", json_string(NULL)},
-		{"partition", json_string(qualified_name(RelationGetRelid(table)))},
-	};
+	const Watch *rows =
+		shape_watch(shape_read(table, NULL), partitions_row_trigger(trigger->tg_trigger->tgname));
 
-	enqueue_checked(trigger->tg_trigger->tgargs[0], NULL,
-					json_object_of(members, lengthof(members) - whole));
+	if (!rows || rows->kind != WATCH_CAPTURE)
+		return;
+
+	CaptureSource source = capture_source(origin, rows->arguments);
+
+	if (table != origin && TRIGGER_FIRED_BEFORE(trigger->tg_event))
+		capture_send_rows(&source, table, ROW_DELETED, "truncate");
+	capture_send_truncate(source.topic, capture_table_name(origin),
+						  table == origin ? NULL : capture_table_name(table), NULL);
+	if (TRIGGER_FIRED_AFTER(trigger->tg_event))
+		capture_send_rows(&source, table, ROW_INSERTED, "trigger");
+}
+
+/* A dump, or a subscription that includes our log, brings the messages along with the rows. */
+static bool
+messages_come_along(void)
+{
+	return SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA &&
+		   (partitions_session_is_restoring() ||
+			shape_catalog_rows(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
+							   Anum_pg_subscription_rel_srrelid, catalog()->segments[0],
+							   NULL) != NIL);
+}
+
+static bool
+is_our_kind_of_call(FunctionCallInfo fcinfo)
+{
+	const TriggerData *trigger = (TriggerData *) fcinfo->context;
+
+	return CALLED_AS_TRIGGER(fcinfo) && trigger->tg_trigger->tgnargs > 0 &&
+		   (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) ||
+			(TRIGGER_FIRED_AFTER(trigger->tg_event) && TRIGGER_FIRED_FOR_ROW(trigger->tg_event)));
 }
 
 PG_FUNCTION_INFO_V1(saga_outbox_capture_change);
 Datum
 saga_outbox_capture_change(PG_FUNCTION_ARGS)
 {
-	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	const TriggerData *trigger = (TriggerData *) fcinfo->context;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_AFTER(trigger->tg_event) ||
-		trigger->tg_trigger->tgnargs == 0 ||
-		TRIGGER_FIRED_FOR_ROW(trigger->tg_event) == TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+	if (!is_our_kind_of_call(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("this function is for the triggers that outbox_capture() creates"));
+	if (messages_come_along())
+		return PointerGetDatum(NULL);
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		capture_truncate(trigger);
 	else if (!partitions_is_being_restored(trigger))
 	{
 		if (!fcinfo->flinfo->fn_extra)
 			fcinfo->flinfo->fn_extra = prepare_capture(trigger, fcinfo->flinfo->fn_mcxt);
-		with_fixed_text_style(capture_row, &(Change){fcinfo->flinfo->fn_extra, trigger});
+		with_fixed_text_style(capture_row, &(Change){fcinfo->flinfo->fn_extra, trigger,
+													 note_command(command_of(trigger))});
 	}
 	return PointerGetDatum(NULL);
 }

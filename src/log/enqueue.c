@@ -272,14 +272,24 @@ enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
 	append_now(&row);
 }
 
-/* For messages that it makes on a user's behalf, which are held to the same limits. */
-void
-enqueue_checked(const char *topic, const char *key, Jsonb *payload)
+/* For messages that it makes on a user's behalf.  False if it is over the limit on payloads. */
+bool
+enqueue_if_it_fits(const char *topic, const char *key, Jsonb *payload)
 {
-	Row row = own_row(topic, key, NULL, checked_body(JsonbPGetDatum(payload), true));
+	size_t limit = VARHDRSZ + (size_t) setting_max_payload_size;
+	text *body = json_body(payload, limit);
+
+	if (VARSIZE(body) > limit)
+	{
+		pfree(body);
+		return false;
+	}
+
+	Row row = own_row(topic, key, NULL, PointerGetDatum(body));
 
 	(void) enqueue_check_topic(row.values[ROW_TOPIC]);
 	append_now(&row);
+	return true;
 }
 
 /* Raises unless enqueue_with_id() could take these later. */

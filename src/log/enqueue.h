@@ -11,7 +11,7 @@ extern text *enqueue_check_label(const char *what, Datum value, size_t max_size)
 extern text *enqueue_check_topic(Datum value);
 extern void enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
 						TimestampTz expires_at);
-extern void enqueue_checked(const char *topic, const char *key, Jsonb *payload);
+extern bool enqueue_if_it_fits(const char *topic, const char *key, Jsonb *payload);
 extern Jsonb *enqueue_check_headers(Jsonb *headers);
 extern void enqueue_check_for_later(Datum topic, Datum payload);
 extern void enqueue_with_id(const pg_uuid_t *id, const char *topic, const char *key, Jsonb *headers,

@@ -32,6 +32,17 @@ typedef struct Rollback
 	MemoryContext one_try;
 } Rollback;
 
+/* DDL that would do this is refused, but a restore gets past that, and 0.1.0 allowed it. */
+static void
+refuse_lost_table(const Rollback *rollback)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDO_CONFLICT),
+			errmsg("a table that global transaction %s changed is gone", uuid_text(rollback->gid)),
+			errdetail("It was dropped, or is no longer tracked. Nothing has been undone."),
+			errhint("Put the rows back from saga_outbox.undo_log, and then call saga_resolve() or "
+					"undo_forget()."));
+}
+
 static Writer *
 writer_for(Rollback *rollback, Oid table)
 {
@@ -46,6 +57,8 @@ writer_for(Rollback *rollback, Oid table)
 	rollback->tables = lappend_oid(rollback->tables, table);
 	rollback->writers = lappend(rollback->writers, writer_open(table, rollback->state));
 	MemoryContextSwitchTo(caller);
+	if (!llast(rollback->writers))
+		refuse_lost_table(rollback);
 	return llast(rollback->writers);
 }
 
@@ -135,8 +148,7 @@ undo_rollback(const pg_uuid_t *gid, const char *branch)
 	ExecResetTupleTable(rollback.state->es_tupleTable, false);
 	ExecCloseResultRelations(rollback.state);
 	foreach(cell, rollback.writers)
-		if (lfirst(cell))
-			writer_close(lfirst(cell));
+		writer_close(lfirst(cell));
 	FreeExecutorState(rollback.state);
 }
 

@@ -14,8 +14,6 @@
 #include "util/partitions.h"
 #include "util/text_style.h"
 
-#define TRIGGER_NAME "saga_outbox_undo"
-
 /* No branch has this name, so it begins no branch's rollback. */
 #define GUEST_BRANCH ""
 
@@ -87,7 +85,7 @@ check_cascades_are_tracked(const TriggerData *change)
 		Oid other = triggers->triggers[i].tgconstrrelid;
 
 		if (changes_other_rows(change, &triggers->triggers[i]) &&
-			!OidIsValid(get_trigger_oid(other, TRIGGER_NAME, true)))
+			!OidIsValid(get_trigger_oid(other, UNDO_TRIGGER_NAME, true)))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("the change cascades to table \"%s\", which is not tracked",
 						   get_rel_name(other)),
@@ -129,7 +127,7 @@ check_truncate(const TriggerData *trigger)
 	pg_uuid_t holder;
 
 	if (membership_joined() &&
-		OidIsValid(get_trigger_oid(RelationGetRelid(table), TRIGGER_NAME, true)))
+		OidIsValid(get_trigger_oid(RelationGetRelid(table), UNDO_TRIGGER_NAME, true)))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("TRUNCATE cannot be undone automatically"), errhint("Use DELETE."));
 	if (images_find_holder_in(RelationGetRelid(table), &holder))

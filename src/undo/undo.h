@@ -8,6 +8,9 @@
 
 #include "utils/uuid.h"
 
+/* The row trigger of a tracked table. */
+#define UNDO_TRIGGER_NAME "saga_outbox_undo"
+
 /* A row is not as its image left it. */
 #define ERRCODE_UNDO_CONFLICT ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION
 

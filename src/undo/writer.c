@@ -69,14 +69,7 @@ open_key(Writer *writer)
 	for (int i = 0; !index; i++)
 		if (RelationGetRelid(target->ri_IndexRelationDescs[i]) == key)
 			index = target->ri_IndexRelationDescs[i];
-	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
-	{
-		Oid equals = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
-										 index->rd_opcintype[i], BTEqualStrategyNumber);
-
-		writer->key[i] = key_equal((AttrNumber) (i + 1), get_opcode(equals), 0);
-		writer->key[i].sk_collation = index->rd_indcollation[i];
-	}
+	(void) partitions_key_conditions(index, writer->key);
 	index_reader_open_oid(&writer->by_key, RelationGetRelid(target->ri_RelationDesc), key,
 						  SnapshotSelf, list_length(writer->codec->key_columns));
 }
@@ -88,6 +81,11 @@ writer_open(Oid table, EState *state)
 
 	if (!relation)
 		return NULL;
+	if (!OidIsValid(get_trigger_oid(table, UNDO_TRIGGER_NAME, true)))
+	{
+		table_close(relation, RowExclusiveLock);
+		return NULL;
+	}
 
 	MemoryContext caller = MemoryContextSwitchTo(state->es_query_cxt);
 	FormerRights former = owner_assume(relation);

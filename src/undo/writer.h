@@ -11,7 +11,7 @@
 
 typedef struct Writer Writer;
 
-/* NULL if the table has been dropped.  It lives in the state's memory. */
+/* NULL if the table is gone or is not tracked.  It lives in the state's memory. */
 extern Writer *writer_open(Oid table, EState *state);
 
 /*

@@ -11,10 +11,13 @@
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "util/catalog.h"
+#include "util/compat.h"
 #include "util/partitions.h"
+#include "util/table.h"
 
 #define TRUNCATE_SUFFIX "_truncate"
 
@@ -31,11 +34,18 @@ partitions_trigger_origin(Relation table, const char *row_trigger)
 	return origin;
 }
 
+char *
+partitions_row_trigger(const char *truncate_trigger)
+{
+	int length = (int) strlen(truncate_trigger) - (int) strlen(TRUNCATE_SUFFIX);
+
+	return pnstrdup(truncate_trigger, Max(length, 0));
+}
+
 Oid
 partitions_truncate_origin(Relation table, const char *truncate_trigger)
 {
-	int length = (int) strlen(truncate_trigger) - (int) strlen(TRUNCATE_SUFFIX);
-	char *row_trigger = pnstrdup(truncate_trigger, Max(length, 0));
+	char *row_trigger = partitions_row_trigger(truncate_trigger);
 
 	if (!OidIsValid(get_trigger_oid(RelationGetRelid(table), row_trigger, true)))
 		return InvalidOid;
@@ -125,9 +135,43 @@ partitions_primary_key(Relation table)
 	return columns;
 }
 
+int
+partitions_key_conditions(Relation index, ScanKey keys)
+{
+	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		Oid equals = get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+										 index->rd_opcintype[i], BTEqualStrategyNumber);
+
+		keys[i] = key_equal((AttrNumber) (i + 1), get_opcode(equals), 0);
+		keys[i].sk_collation = index->rd_indcollation[i];
+	}
+	return IndexRelationGetNumberOfKeyAttributes(index);
+}
+
+bool
+partitions_find_by_key(Relation table, TupleTableSlot *row, TupleTableSlot *found)
+{
+	Relation index = index_open(partitions_key_index(table), AccessShareLock);
+	ScanKeyData keys[INDEX_MAX_KEYS];
+	int count = partitions_key_conditions(index, keys);
+	IndexScanDesc scan = compat_index_beginscan(table, index, SnapshotSelf, count);
+	bool null;
+
+	for (int i = 0; i < count; i++)
+		keys[i].sk_argument = slot_getattr(row, index->rd_index->indkey.values[i], &null);
+	index_rescan(scan, keys, count, NULL, 0);
+
+	bool exists = index_getnext_slot(scan, ForwardScanDirection, found);
+
+	index_endscan(scan);
+	index_close(index, NoLock);
+	return exists;
+}
+
 /* A dump empties the path with set_config().  SET cannot: it leaves a pair of quotes. */
-static bool
-has_settings_of_dump(void)
+bool
+partitions_session_is_restoring(void)
 {
 	return !check_function_bodies && namespace_search_path[0] == '\0';
 }
@@ -177,7 +221,7 @@ partitions_is_being_restored(const TriggerData *change)
 	Relation table = change->tg_relation;
 
 	if (!TRIGGER_FIRED_BY_INSERT(change->tg_event) || !table->rd_rel->relispartition ||
-		!has_settings_of_dump())
+		!partitions_session_is_restoring())
 		return false;
 
 	Oid origin = partitions_trigger_origin(table, change->tg_trigger->tgname);

@@ -9,9 +9,9 @@ setup
 }
 teardown
 {
+	TRUNCATE saga_outbox.barriers, saga_outbox.undo_images;
 	DROP TABLE undo_items;
 	DROP FUNCTION undo_gid;
-	TRUNCATE saga_outbox.barriers, saga_outbox.undo_images;
 }
 
 session branch

@@ -93,6 +93,7 @@ SELECT count(*) FROM saga_outbox.undo_log;
 SET ROLE regress_outbox_user;
 SELECT relation, after FROM saga_outbox.undo_log ORDER BY seq;
 RESET ROLE;
+TRUNCATE saga_outbox.undo_images;
 DROP TABLE readable, closed, one_column, filtered, hidden.inside, parent;
 DROP SCHEMA hidden;
 

@@ -122,6 +122,14 @@ TABLE sizes;
 -- Changes to the table
 SELECT change(112, 'UPDATE items SET n = 0 WHERE id = 1; DELETE FROM items WHERE id = 2; DELETE FROM sizes');
 DROP TABLE sizes;
+ALTER TABLE items RENAME n TO m;
+
+-- A rollback notices what gets past those rules.
+ALTER EVENT TRIGGER saga_outbox_ddl_end DISABLE;
+BEGIN;
+DROP TABLE sizes;
+SELECT undo_rollback(gid(112));
+ROLLBACK;
 BEGIN;
 ALTER TABLE items RENAME n TO m;
 SELECT undo_rollback(gid(112));
@@ -143,6 +151,7 @@ ALTER TABLE items RENAME TO renamed;
 SELECT undo_rollback(gid(112));
 ALTER TABLE renamed RENAME TO items;
 ALTER TABLE items DROP added;
+ALTER EVENT TRIGGER saga_outbox_ddl_end ENABLE ALWAYS;
 TABLE state;
 
 -- Capture sees the rollback.

@@ -35,7 +35,7 @@ for my $way (sort keys %ways)
 		  TRUNCATE leaf; TRUNCATE newest; TRUNCATE orders});
 	is(
 		$node->sql($changes),
-		qq($dumped, update 11 {"status": "paid"}, truncate public.leaf, truncate public.newest, truncate),
+		qq($dumped, update 11 {"status": "paid"}, delete 11, truncate public.leaf, truncate public.newest, truncate),
 		'later changes are captured');
 	is(
 		$node->sql(

@@ -13,15 +13,14 @@ $node->sql(
 	CREATE TABLE any_mood PARTITION OF moods DEFAULT;
 	ALTER TABLE moods DROP gone;
 	INSERT INTO moods VALUES ('sad', 'items');
-	CREATE TABLE dropped (id int PRIMARY KEY);
-	SELECT undo_track('items'), undo_track('moods'), undo_track('dropped')});
+	SELECT undo_track('items'), undo_track('moods')});
 
 my @steps = (auto_step('a'), signal_step('go'));
 my $undone = $node->run_steps(\@steps,
-	a => 'SELECT add(1, -10); DELETE FROM moods; INSERT INTO dropped VALUES (1)');
+	a => 'SELECT add(1, -10); DELETE FROM moods');
 my $kept = $node->run_steps(\@steps, a => 'SELECT add(2, -10)');
 $node->await_step($_, 'go') for $undone, $kept;
-$node->sql(q{DROP TABLE dropped; INSERT INTO moods VALUES ('glad')});
+$node->sql(q{INSERT INTO moods VALUES ('glad')});
 $node->crash;
 $node->refuses('SELECT add(1, 1)', qr/locked/, 'a lock outlasts a crash');
 

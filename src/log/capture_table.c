@@ -1,0 +1,114 @@
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "log/capture_table.h"
+#include "undo/owner.h"
+#include "util/partitions.h"
+#include "util/text_style.h"
+
+typedef struct TableScan
+{
+	const CaptureSource *source;
+	List *key_names;
+	RowFate fate;
+	const char *cause;
+	Relation table;
+} TableScan;
+
+/* A partition may lack a key of its own: it has been detached, or its index is yet to be built. */
+static List *
+key_names_of(Oid origin)
+{
+	Relation table = table_open(origin, AccessShareLock);
+	List *columns = partitions_primary_key(table);
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		names = lappend(names, get_attname(origin, (AttrNumber) lfirst_int(cell), false));
+	table_close(table, NoLock);
+	return names;
+}
+
+static Capture *
+prepare_for(const TableScan *scan)
+{
+	List *key = NIL;
+	ListCell *cell;
+
+	foreach(cell, scan->key_names)
+		key = lappend_int(key, get_attnum(RelationGetRelid(scan->table), lfirst(cell)));
+	return capture_prepare(scan->source, scan->table, key);
+}
+
+/* The transaction's own snapshot may be older than rows that the command has affected. */
+static void
+send_each_row(void *arg)
+{
+	const TableScan *scan = arg;
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc rows = table_beginscan(scan->table, snapshot, 0, NULL);
+	TupleTableSlot *row = table_slot_create(scan->table, NULL);
+	MemoryContext one_row =
+		AllocSetContextCreate(CurrentMemoryContext, "captured row", ALLOCSET_DEFAULT_SIZES);
+	Capture *capture = NULL;
+
+	while (table_scan_getnextslot(rows, ForwardScanDirection, row))
+	{
+		if (!capture)
+			capture = prepare_for(scan);
+
+		MemoryContext caller = MemoryContextSwitchTo(one_row);
+		RowJson json = row_json_of(&capture->shown, row);
+
+		capture_send(capture, capture_key(capture, row), scan->fate == ROW_INSERTED ? NULL : &json,
+					 scan->fate == ROW_DELETED ? NULL : &json, scan->cause);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(one_row);
+		CHECK_FOR_INTERRUPTS();
+	}
+	MemoryContextDelete(one_row);
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(rows);
+	UnregisterSnapshot(snapshot);
+}
+
+/*
+ * The locks keep writers out, whose messages could otherwise be overtaken by older values.  Casts
+ * to JSON are the code of the table's owner, and do not get the rights of whoever ran the command.
+ */
+void
+capture_send_rows(const CaptureSource *source, Oid table, RowFate fate, const char *cause)
+{
+	TableScan scan = {source, key_names_of(source->origin), fate, cause};
+	List *tables = list_make1_oid(table);
+	ListCell *cell;
+
+	if (scan.key_names == NIL)
+		return;
+	LockRelationOid(table, ShareLock);
+	if (get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE)
+		tables = find_all_inheritors(table, ShareLock, NULL);
+	CommandCounterIncrement();
+	foreach(cell, tables)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_RELATION)
+			continue;
+		scan.table = table_open(lfirst_oid(cell), NoLock);
+
+		FormerRights former = owner_assume(scan.table);
+
+		with_fixed_text_style(send_each_row, &scan);
+		owner_restore(former);
+		table_close(scan.table, NoLock);
+	}
+}

@@ -1,0 +1,21 @@
+/* Messages for all rows of a captured table or partition, when a command changes them at once. */
+#ifndef LOG_CAPTURE_TABLE_H
+#define LOG_CAPTURE_TABLE_H
+
+#include "log/capture_row.h"
+
+typedef enum RowFate
+{
+	ROW_INSERTED,
+	ROW_DELETED,
+	ROW_RESTATED, /* an update whose "before" repeats its "after" */
+} RowFate;
+
+/*
+ * The table's partitions are included.  Nothing is sent while the captured table has no primary
+ * key, since all of its rows are sent when it gets one.
+ */
+extern void capture_send_rows(const CaptureSource *source, Oid table, RowFate fate,
+							  const char *cause);
+
+#endif
