@@ -15,11 +15,11 @@ CREATE SCHEMA saga_outbox;
 -- The rest of this script names every object in full.
 SET LOCAL search_path = pg_catalog, pg_temp;
 
--- As whom code runs.  It is a regrole, except in a dump: there a regrole that has been dropped is a
--- bare number, which in another cluster can be a superuser's.
+-- As whom code runs.  It is a regrole that allows for missing roles: see src/util/owner_type.c.  In a dump,
+-- a regrole that has been dropped would be a bare number, which in another cluster can be a superuser's.
 CREATE TYPE saga_outbox.owner;
 CREATE FUNCTION saga_outbox.owner_in(cstring) RETURNS saga_outbox.owner
-LANGUAGE internal STABLE STRICT PARALLEL SAFE AS 'regrolein';
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_owner_in';
 CREATE FUNCTION saga_outbox.owner_out(saga_outbox.owner) RETURNS cstring
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_owner_out';
 CREATE TYPE saga_outbox.owner (INPUT = saga_outbox.owner_in, OUTPUT = saga_outbox.owner_out, LIKE = regrole, CATEGORY = 'N');
@@ -39,6 +39,13 @@ END $$;
 -- As nextval(), but lastval() goes on telling of the application's own sequence.
 CREATE FUNCTION saga_outbox.next_value(sequence regclass) RETURNS bigint
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_next_value';
+
+-- The line for postgresql.conf that adds this library to those that are preloaded; NULL if it is one of them.
+CREATE FUNCTION saga_outbox.missing_preload() RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN current_setting('shared_preload_libraries') !~ '\msaga_outbox\M' THEN
+	format('shared_preload_libraries = %L', concat_ws(', ', nullif(btrim(current_setting('shared_preload_libraries')), ''), 'saga_outbox'))
+END;
 
 CREATE FUNCTION saga_outbox.wake_at_commit() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_wake_at_commit';

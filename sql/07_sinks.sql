@@ -120,6 +120,8 @@ BEGIN
 	merged := saga_outbox.merge_options(kind, '{}', false, coalesce(options, '{}'), caller, search_path);
 	topics := saga_outbox.clean_patterns(topics);
 
+	PERFORM saga_outbox.prepare_installation();
+
 	-- It takes turns with erasure.
 	PERFORM FROM saga_outbox.installation FOR KEY SHARE;
 	INSERT INTO saga_outbox.sink_definitions

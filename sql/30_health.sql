@@ -37,15 +37,9 @@ BEGIN
 		'Raise max_worker_processes and restart the server. It needs one slot, one per dispatcher of each database, and more for sagas and SQL sinks.'
 			|| CASE WHEN dispatcher.crowded THEN '' ELSE ' ALTER DATABASE can take 30 seconds to apply.' END);
 	RETURN NEXT saga_outbox.verdict('preload', 'delivery starts with the server',
-		CASE WHEN current_setting('shared_preload_libraries') !~ '\msaga_outbox\M'
-			THEN 'after a restart, delivery waits for the first use of the extension' END,
-		'Add saga_outbox to shared_preload_libraries and restart the server.');
-	RETURN NEXT saga_outbox.verdict('held', 'not held',
-		CASE saga_outbox.hold_reason()
-			WHEN 'operator' THEN 'held by outbox_hold()'
-			WHEN 'restore' THEN 'held, because this database was restored from a dump'
-			WHEN 'copy' THEN 'held, because this database was copied from a template'
-		END,
+		CASE WHEN saga_outbox.missing_preload() IS NOT NULL THEN 'after a restart, delivery waits for the first use of the extension' END,
+		'Add this line to postgresql.conf and restart the server: ' || saga_outbox.missing_preload());
+	RETURN NEXT saga_outbox.verdict('held', 'not held', saga_outbox.describe_hold(saga_outbox.hold_reason()),
 		'Check that the sinks are meant for this database, then run outbox_activate().');
 	RETURN NEXT saga_outbox.verdict('synchronous_standby', 'none is missing',
 		CASE WHEN saga_outbox.standby_is_missing() THEN 'messages wait for a synchronous standby that is not connected' END,
@@ -114,15 +108,6 @@ BEGIN
 		WHERE recorded_at < now() - upper(btrim(current_setting('saga_outbox.backlog_alert_after')))::interval
 		HAVING count(*) > 0),
 		'See saga_outbox.undo_log. If their coordinator will never end them, use undo_commit() or undo_rollback().');
-	RETURN NEXT saga_outbox.verdict('owners', 'all can connect', (
-		SELECT 'executors cannot connect as role ' || string_agg(owner::regrole::text, ', ')
-		FROM (
-			SELECT owner FROM saga_outbox.sink_definitions WHERE owner IS NOT NULL
-			UNION
-			SELECT owner FROM saga_outbox.saga_runs WHERE wake_at IS NOT NULL) owners
-		WHERE NOT EXISTS (
-			SELECT FROM pg_roles WHERE oid = owner AND rolcanlogin AND has_database_privilege(oid, current_database(), 'CONNECT'))),
-		'Give it LOGIN and CONNECT. If it was dropped, set the sink''s function or define the saga again as another role.');
 END $$;
 
 CREATE FUNCTION saga_outbox.routing_findings() RETURNS SETOF saga_outbox.finding
@@ -152,6 +137,7 @@ BEGIN
 	RETURN QUERY SELECT * FROM saga_outbox.worker_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.sink_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.saga_findings();
+	RETURN QUERY SELECT * FROM saga_outbox.owner_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.routing_findings();
 END $$;
 

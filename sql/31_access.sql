@@ -10,10 +10,10 @@ FROM pg_depend d
 		FROM pg_proc
 		UNION ALL
 		SELECT tableoid, oid, 'TABLE', relname, oid::regclass::text, relacl, relowner FROM pg_class
-		UNION ALL
-		SELECT tableoid, oid, 'SCHEMA', nspname, oid::regnamespace::text, nspacl, nspowner FROM pg_namespace
 	) o (catalog, oid, kind, name, identity, acl, owner) ON (o.catalog, o.oid) = (d.classid, d.objid)
-WHERE e.extname = 'saga_outbox' AND d.deptype = 'e';
+WHERE e.extname = 'saga_outbox' AND d.deptype = 'e'
+UNION ALL
+SELECT 'SCHEMA', nspname::text, nspname::text COLLATE "default", nspacl, nspowner, oid FROM pg_namespace WHERE nspname = 'saga_outbox';
 
 -- What each level may use.  A view's functions are checked against its reader, so they are listed too.
 -- The first four lists are how roles' levels are recognised, so whatever is new goes in the last four.
@@ -41,7 +41,7 @@ FROM (VALUES
 	('produce', true, '{}'),
 	('consume', true, '{}'),
 	('monitor', true, '{}'),
-	('admin', true, '{}')
+	('admin', true, '{outbox_adopt}')
 ) l (level, is_added, names) JOIN saga_outbox.members m ON m.name = ANY (l.names);
 
 -- It runs as its caller, who must therefore own the extension or be a superuser.
@@ -52,16 +52,27 @@ DECLARE
 	command text;
 BEGIN
 	PERFORM saga_outbox.require(role IS NOT NULL, 'role'), saga_outbox.require(level IS NOT NULL, 'level');
-	IF wanted NOT IN ('produce', 'consume', 'monitor', 'admin') THEN
+	IF wanted NOT IN ('produce', 'consume', 'monitor', 'admin', 'backup') THEN
 		RAISE 'unknown level "%"', level USING ERRCODE = 'invalid_parameter_value',
-			HINT = 'Use one of "produce", "consume", "monitor", "admin".';
+			HINT = 'Use one of "produce", "consume", "monitor", "admin", "backup".';
 	END IF;
 
 	EXECUTE format('GRANT USAGE ON SCHEMA saga_outbox TO %s', role);
 	FOR command IN SELECT m.command FROM saga_outbox.level_members m WHERE wanted IN (m.level, 'admin') LOOP
 		EXECUTE command || role;
 	END LOOP;
+
+	-- The tables have sinks' secrets, so not even an admin has this level.
+	IF wanted = 'backup' THEN
+		FOR command IN SELECT format('GRANT SELECT ON %s TO ', unnest(extconfig)::regclass) FROM pg_extension WHERE extname = 'saga_outbox' LOOP
+			EXECUTE command || role;
+		END LOOP;
+	END IF;
 END $$;
+
+-- For GRANT in the install and update scripts: see src/util/script_grants.c.
+CREATE FUNCTION saga_outbox.run_grant(command text) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_run_grant';
 
 -- Gives what a level has gained since 0.1.0 to those who were given that level under 0.1.0.
 CREATE FUNCTION saga_outbox.extend_access() RETURNS void
@@ -78,7 +89,7 @@ BEGIN
 		SELECT m.command || CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
 		FROM m JOIN holders USING (level) WHERE is_added AND grantee <> ALL (grantees)
 	LOOP
-		EXECUTE command;
+		PERFORM saga_outbox.run_grant(command);
 	END LOOP;
 END $$;
 

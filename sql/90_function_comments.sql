@@ -105,7 +105,7 @@ COMMENT ON FUNCTION @extschema@.outbox_redact IS
 COMMENT ON FUNCTION @extschema@.saga_redact IS
 	'Erases the data of an ended saga in every copy. See docs/operating.md.';
 COMMENT ON FUNCTION saga_outbox.grant_access IS
-	'Gives a role the level produce, consume, monitor or admin. See docs/operating.md.';
+	'Gives a role the level produce, consume, monitor, admin or backup. See docs/operating.md.';
 COMMENT ON FUNCTION saga_outbox.revoke_access IS
 	'Takes all levels from a role. See docs/operating.md.';
 

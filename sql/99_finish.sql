@@ -12,7 +12,7 @@ BEGIN
 			EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary) AS has_key
 		FROM pg_class c WHERE relnamespace = 'saga_outbox'::regnamespace AND relkind IN ('r', 'S')
 	LOOP
-		IF relation.relname NOT IN ('installation', 'holds', 'requests', 'shelves', 'refusals') THEN
+		IF relation.relname NOT IN ('installation', 'servers', 'missing_roles', 'holds', 'requests', 'shelves', 'refusals') THEN
 			PERFORM pg_extension_config_dump(relation.name, '');
 		END IF;
 		CONTINUE WHEN relation.relkind = 'S';
@@ -48,5 +48,9 @@ BEGIN
 		EXECUTE format('REVOKE ALL ON %s %s FROM %s', member.kind, member.identity,
 			CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);
 	END LOOP;
+
+	-- pg_dump reads these sequences even for --schema-only.
+	PERFORM saga_outbox.run_grant('GRANT USAGE ON SCHEMA saga_outbox TO pg_database_owner');
+	PERFORM saga_outbox.run_grant('GRANT SELECT ON ALL SEQUENCES IN SCHEMA saga_outbox TO pg_database_owner');
 	PERFORM saga_outbox.extend_access(), set_config('saga_outbox_update.kept', '', true);
 END $$;

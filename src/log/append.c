@@ -1,16 +1,20 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
 #include "log/append.h"
+#include "log/backlog.h"
 #include "log/batches.h"
 #include "shared/session.h"
 #include "util/catalog.h"
 #include "util/fault.h"
 #include "util/sequence.h"
 #include "util/table.h"
+
+#define MAX_EMPTIED_POSITIONS 10000000
 
 /* Looks at the tables for what a running dispatcher would have published. */
 LogFacts
@@ -59,6 +63,30 @@ current_facts(void)
 	return surveyed;
 }
 
+/*
+ * A test suite has emptied the tables and restarted every sequence, and the dispatcher may not have
+ * noticed yet.  Drawing the used positions again takes no lock, which setting the sequence would.
+ */
+static int64
+pass_emptied_positions(Oid sequence, int64 position, int64 highest)
+{
+	Spans used;
+	Datum unused;
+
+	spans_init(&used);
+	spans_add(&used, FIRST_POSITION, highest + 1);
+	if (highest - position > MAX_EMPTIED_POSITIONS ||
+		table_first_value(catalog()->holds, SnapshotSelf, &unused) ||
+		backlog_any_row(SnapshotSelf, ALL_SEGMENTS, &used))
+		return position;
+	while (position <= highest)
+	{
+		CHECK_FOR_INTERRUPTS();
+		position = sequence_next(sequence);
+	}
+	return position;
+}
+
 Place
 log_draw_place(TimestampTz now)
 {
@@ -71,6 +99,8 @@ log_draw_place(TimestampTz now)
 	int64 position = sequence_next(sequence);
 
 	FAULT_POINT("position_drawn");
+	if (position <= facts.highest_position)
+		position = pass_emptied_positions(sequence, position, facts.highest_position);
 	if (position >= POSITION_END)
 		ereport(ERROR, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
 				errmsg("sequence saga_outbox.positions has reached its maximum value"));

@@ -11,6 +11,7 @@
 #include "log/filter.h"
 #include "shared/session.h"
 #include "util/arguments.h"
+#include "util/installation.h"
 
 #define MAX_MESSAGES 1000000
 
@@ -36,12 +37,15 @@ emit(int64 ordinal, const Row *row, void *arg)
 {
 	Reading *reading = arg;
 
-	/* TRUNCATE ignores snapshots, so ours may list rows that are no longer there. */
-	if (!row)
+	/*
+	 * TRUNCATE ignores snapshots, so ours may list rows that are no longer there.  Once every table
+	 * has been emptied, though, a batch without its rows is only a leftover.
+	 */
+	if (!row && installation_exists())
 		refuse_expired();
 
 	reading->cursor = ordinal;
-	if (filter_takes(&reading->filter, row))
+	if (row && filter_takes(&reading->filter, row))
 	{
 		Datum values[ROW_COLUMNS + 1];
 		bool nulls[ROW_COLUMNS + 1] = {false};

@@ -15,6 +15,7 @@
 #include "saga/target.h"
 #include "util/arguments.h"
 #include "util/catalog.h"
+#include "util/installation.h"
 #include "util/json.h"
 #include "util/table.h"
 #include "util/text.h"
@@ -37,7 +38,7 @@ enum
 
 typedef struct CacheKey
 {
-	Oid extension; /* ids begin again when it is dropped and created */
+	pg_uuid_t installation; /* ids can begin again in a new one */
 	int32 id;
 } CacheKey;
 
@@ -88,7 +89,7 @@ load(int32 id)
 const Definition *
 definitions_get(int32 id)
 {
-	CacheKey key = {catalog()->extension, id};
+	CacheKey key = {installation_cached_id(), id};
 
 	if (!cache)
 		cache =
@@ -164,6 +165,8 @@ definitions_from_plan(Jsonb *plan)
 Jsonb *
 definitions_new_plan(DefinitionKind kind)
 {
+	installation_note_server();
+
 	JsonMember members[] = {
 		{"kind", json_string(plan_kinds[kind])},
 		{"steps", json_value(json_appended(NULL, NULL))},
@@ -242,6 +245,8 @@ saga_outbox_saga_define(PG_FUNCTION_ARGS)
 	(void) enqueue_check_label("name", CStringGetTextDatum(name), MAX_NAME_SIZE);
 	user_function_check_owner(GetUserId());
 	(void) definition_parse(DEFINES_SAGA, PG_GETARG_JSONB_P(1), options, bind_new, &functions);
+	if (!catalog()->outdated)
+		OidFunctionCall0(catalog_function("prepare_installation"));
 	return OidFunctionCall6(catalog_function("store_definition"), CStringGetTextDatum(name),
 							CStringGetTextDatum(text_lookup_name(name)), PG_GETARG_DATUM(1),
 							JsonbPGetDatum(options), JsonbPGetDatum(functions),

@@ -101,7 +101,10 @@ find_relations(void)
 	cached.scheduled = find_relation("scheduled");
 	cached.dedupe_keys = find_relation("dedupe_keys");
 	cached.requests = find_relation("requests");
+	cached.installation = find_relation("installation");
+	cached.servers = find_relation("servers");
 	cached.holds = find_relation("holds");
+	cached.missing_roles = find_relation("missing_roles");
 	cached.sink_definitions = find_relation("sink_definitions");
 	cached.subscriptions = find_relation("subscriptions");
 	cached.progress = find_relation("progress");
@@ -210,13 +213,13 @@ catalog_try_lock(void)
 		return CATALOG_BUSY;
 
 	const Catalog *found = catalog();
-	Oid tables[] = {found->batches,          found->retained,      found->scheduled,
-					found->dedupe_keys,      found->requests,      found->holds,
-					found->sink_definitions, found->subscriptions, found->progress,
-					found->parked,           found->receipts,      found->saga_definitions,
-					found->saga_runs,        found->saga_entries,  found->saga_mail,
-					found->saga_keys,        found->inbox,         found->barriers,
-					found->shelves,          found->refusals,      found->censuses};
+	Oid tables[] = {
+		found->batches,   found->retained,     found->scheduled,        found->dedupe_keys,
+		found->requests,  found->holds,        found->sink_definitions, found->subscriptions,
+		found->progress,  found->parked,       found->receipts,         found->saga_definitions,
+		found->saga_runs, found->saga_entries, found->saga_mail,        found->saga_keys,
+		found->inbox,     found->barriers,     found->shelves,          found->refusals,
+		found->censuses,  found->installation, found->servers};
 
 	return try_lock_tables(found->segments, SEGMENT_COUNT) &&
 				   try_lock_tables(tables, lengthof(tables))

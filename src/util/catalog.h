@@ -25,7 +25,10 @@ typedef struct Catalog
 	Oid scheduled;
 	Oid dedupe_keys;
 	Oid requests;
+	Oid installation;
+	Oid servers;
 	Oid holds;
+	Oid missing_roles;
 	Oid sink_definitions;
 	Oid subscriptions;
 	Oid progress;

@@ -13,6 +13,8 @@
 #include "shared/registry.h"
 #include "util/catalog.h"
 #include "util/fault.h"
+#include "util/ids.h"
+#include "util/installation.h"
 #include "util/table.h"
 #include "worker/pool.h"
 #include "worker/role.h"
@@ -27,10 +29,11 @@ typedef enum Hold
 {
 	HOLD_NONE,
 	HOLD_BY_OPERATOR,
-	HOLD_COPY, /* restored, being restored, or made from a template */
+	HOLD_COPY, /* restored, being restored, recovered or copied */
 } Hold;
 
 static Oid extension; /* whose tables are in memory; InvalidOid until they are loaded */
+static pg_uuid_t installation;
 static Hold hold;
 static int64 fed_through;
 
@@ -67,6 +70,8 @@ has_rows(Oid table)
 static void
 load(void)
 {
+	installation_note_server();
+	installation = installation_read_id();
 	if ((hold = read_hold()) != HOLD_NONE || !role()->load())
 		return;
 	extension = catalog()->extension;
@@ -97,10 +102,22 @@ follow_changes(Agenda *agenda)
 		hold = read_hold();
 }
 
+/* Whether the tables have been emptied.  Without an installation, only the last batch can tell. */
+static bool
+memory_is_stale(void)
+{
+	pg_uuid_t present = installation_read_id();
+
+	if (extension != catalog()->extension || !uuids_equal(&present, &installation))
+		return true;
+	return installation_id_is_none(&present) && registry_is_leader() &&
+		   batches_last(GetActiveSnapshot()).last_ordinal != sequencer_last_batch()->last_ordinal;
+}
+
 static RoundResult
 work(Agenda *agenda)
 {
-	if (extension != catalog()->extension)
+	if (memory_is_stale())
 		return ROUND_ABANDON;
 	follow_changes(agenda);
 	if (hold == HOLD_COPY)

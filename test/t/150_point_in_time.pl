@@ -51,6 +51,10 @@ is($node->sql(q{SELECT string_agg(payload::text, ' ' ORDER BY payload) FROM saga
 is($receiver->count('t', 'requests'), scalar @before, 'and sends nothing while it is paused');
 
 $node->promote;
+$node->sync;
+is($node->sql(q{SELECT state FROM saga_outbox.sinks WHERE name = 't'}), 'held', 'it is held afterwards');
+is($receiver->count('t', 'requests'), scalar @before, 'and still sends nothing');
+$node->sql('SELECT outbox_activate()');
 $node->drain('t');
 my @again = $receiver->requests('t');
 splice @again, 0, scalar @before;

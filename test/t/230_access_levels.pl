@@ -37,7 +37,7 @@ is(join(' ', reach('anyone')), '', 'a role with no level has nothing');
 is_deeply([reach('admin', $public)], [members($public)], 'every public function has a level');
 is( $node->sql(
 		q{SELECT string_agg(DISTINCT name, ' ') FROM saga_outbox.members, aclexplode(acl) a
-		  WHERE a.grantee <> owner AND (a.is_grantable OR a.privilege_type NOT IN ('SELECT', 'EXECUTE', 'USAGE')
+		  WHERE a.grantee NOT IN (owner, 'pg_database_owner'::regrole) AND (a.is_grantable OR a.privilege_type NOT IN ('SELECT', 'EXECUTE', 'USAGE')
 			OR CASE kind WHEN 'TABLE' THEN (SELECT relkind <> 'v' FROM pg_class WHERE oid = identity::regclass) END)}
 	),
 	'',
@@ -92,7 +92,7 @@ my %uses = (
 		SELECT outbox_create_sink('new', 'sql', '{"function": "handle"}', '{none}');
 		SELECT outbox_alter_sink('new', '{"concurrency": 1}', '{other}');
 		SELECT outbox_pause('new'), outbox_resume('new'), outbox_retry_now('new'), outbox_replay('new', now());
-		SELECT outbox_drop_sink('new');
+		SELECT outbox_drop_sink('new'), outbox_adopt('admin');
 		SELECT outbox_discard('fails', '$dead[0]');
 		SELECT outbox_mark_delivered('fails', '$dead[1]');
 		SELECT outbox_redrive('fails', '$dead[2]');

@@ -63,8 +63,8 @@ is(run($node, 'o.id, s.state'), "2|compensated\n3|", 'and those with no complete
 is(join(', ', sort map { s/.*\|//r } split /\n/, run($node, 'received')), 'only here, only there', 'and ids that one side lacks');
 
 # Upgrading, and going on without a standby.
-$node->sql('CREATE ROLE app');
-run($node, $_) for 'ALTER EXTENSION', 'grant_access';
+$node->sql(q{CREATE ROLE app; SELECT saga_outbox.grant_access('app', 'produce')});
+run($node, 'ALTER EXTENSION');
 $node->reconfigure('synchronous_standby_names', 'absent');
 $node->health_reports('synchronous_standby', 'not connected', 'the standby is missing');
 $node->sql(q{SET synchronous_commit = local; SET ROLE app; SELECT outbox_enqueue('order.paid', '3')});
@@ -80,6 +80,8 @@ $node->command_ok(['sh', '-ec', $commands], 'a dump is restored');
 $node->use_database('shop_restored')->call('outbox_resume', 'billing');
 is(run($node, 'kind, host') =~ s/:\d+//r, 'billing|http|127.0.0.1|1', 'with its backlog');
 run($node, 'outbox_activate');
+$node->sql('CREATE ROLE new_app LOGIN');
+is(run($node, 'outbox_adopt'), 0, 'no role is missing');
 $node->sql(q{SET ROLE app; SELECT outbox_enqueue('order.paid', '5')});
 $receiver->gets('billing', '1 3 4 5', 'and its grants');
 $node->use_database('shop');
@@ -126,9 +128,7 @@ $node->finish;
 
 my $restored = Outbox::Coordinator->new('restored')->use_database('shop');
 $restored->init_from_backup($node, 'early');
-$restored->append_conf('postgresql.conf', "shared_preload_libraries = ''");
 $restored->start;
-run($restored, 'outbox_hold');
 $restored->call('saga_signal', $_, 'begin') for @known;
 
 sub anywhere ($pattern, $saga)
