@@ -42,11 +42,17 @@ CREATE TABLE saga_outbox.saga_runs (
 	parent_attempt integer,
 	depth integer,
 	headers jsonb,
-	plan jsonb -- in place of a definition, for a transaction or a half message
+	plan jsonb, -- in place of a definition, for a transaction or a half message
+	set_aside_from text, -- the state in which it was found to be damaged
+	last_error text, -- what holds it up, while "error" keeps why it turned back
+	error_kind text, -- what anyone may see of "error", if that can quote data
+	retrying boolean,
+	late_from timestamptz
 ) USING heap WITH (fillfactor = 80);
 CREATE INDEX saga_runs_due ON saga_outbox.saga_runs (owner, wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX saga_runs_key ON saga_outbox.saga_runs (key text_pattern_ops) WHERE key IS NOT NULL;
 CREATE INDEX saga_runs_stopped ON saga_outbox.saga_runs (started_at) WHERE needs_person;
+CREATE INDEX saga_runs_late ON saga_outbox.saga_runs (late_from) WHERE late_from IS NOT NULL;
 CREATE INDEX saga_runs_ended ON saga_outbox.saga_runs (ended_at) WHERE ended_at IS NOT NULL;
 
 -- Results and plans are written again as they grow, so they are compressed as quickly as the log is.
@@ -67,6 +73,7 @@ CREATE TABLE saga_outbox.saga_entries (
 	op text,
 	outcome text NOT NULL,
 	detail text,
+	error_kind text,
 	PRIMARY KEY (saga_id, seq)
 );
 
@@ -87,7 +94,10 @@ CREATE TABLE saga_outbox.saga_mail (
 	code text,
 	detail text,
 	result jsonb,
-	answer bytea
+	answer bytea,
+	error_kind text,
+	news text, -- if it is about the attempt's message, and is no answer
+	message uuid
 );
 CREATE INDEX saga_mail_due ON saga_outbox.saga_mail (owner, sent_at);
 CREATE INDEX saga_mail_saga ON saga_outbox.saga_mail (saga_id, sent_at);
@@ -215,7 +225,8 @@ CREATE FUNCTION @extschema@.saga_resolve(id uuid, note text, result jsonb DEFAUL
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_resolve';
 
 CREATE VIEW saga_outbox.sagas AS
-SELECT r.id, coalesce(d.name, r.plan ->> 'kind') AS name, d.version, r.key, r.state, r.current_step, r.input, r.results, r.error,
+SELECT r.id, coalesce(d.name, r.plan ->> 'kind') AS name, d.version, r.key, r.state, r.current_step, r.input, r.results,
+	coalesce(r.error || '; ' || r.last_error, r.error, r.last_error) AS error,
 	r.started_at, r.ended_at, r.deadline, r.parent_id, r.owner::regrole, r.needs_person
 FROM saga_outbox.saga_runs r LEFT JOIN saga_outbox.saga_definitions d ON d.id = r.definition_id;
 

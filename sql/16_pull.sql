@@ -1,5 +1,5 @@
 
--- Pull sinks: see src/shared/shelf.h.  These two tables mean nothing to another dispatcher.
+-- Pull sinks: see src/shared/shelf.h.  These two tables mean nothing once the server has restarted.
 
 CREATE TABLE saga_outbox.shelves (
 	sink_id integer PRIMARY KEY,
@@ -13,18 +13,26 @@ CREATE TABLE saga_outbox.refusals (
 	PRIMARY KEY (id, sink_id)
 );
 
--- Returns what was acknowledged under earlier dispatchers, and gives each a receipt of its own.
-CREATE FUNCTION saga_outbox.open_shelf(sink integer, new_handle bigint) RETURNS SETOF uuid
+-- Gives each message that was acknowledged with one of these a receipt of its own.
+CREATE FUNCTION saga_outbox.split_receipts(sink integer, firsts uuid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+	INSERT INTO saga_outbox.receipts
+	SELECT unnest(others), sink FROM saga_outbox.receipts WHERE id = ANY (firsts) AND sink_id = sink
+	ON CONFLICT DO NOTHING;
+	UPDATE saga_outbox.receipts SET others = NULL WHERE id = ANY (firsts) AND sink_id = sink AND others IS NOT NULL;
+END $$;
+
+-- Returns what was acknowledged under earlier dispatchers.  Only refusals that the shelf still knows of are kept.
+CREATE FUNCTION saga_outbox.open_shelf(sink integer, new_handle bigint, refused uuid[]) RETURNS SETOF uuid
 LANGUAGE plpgsql AS $$
 BEGIN
 	DELETE FROM saga_outbox.shelves
 	WHERE sink_id = sink OR sink_id NOT IN (SELECT id FROM saga_outbox.sink_definitions);
 	INSERT INTO saga_outbox.shelves VALUES (sink, new_handle);
-	DELETE FROM saga_outbox.refusals WHERE sink_id = sink;
+	DELETE FROM saga_outbox.refusals WHERE sink_id = sink AND id <> ALL (refused);
 
-	INSERT INTO saga_outbox.receipts SELECT unnest(others), sink FROM saga_outbox.receipts WHERE sink_id = sink
-	ON CONFLICT DO NOTHING;
-	UPDATE saga_outbox.receipts SET others = NULL WHERE sink_id = sink AND others IS NOT NULL;
+	PERFORM saga_outbox.split_receipts(sink, ARRAY(SELECT id FROM saga_outbox.receipts WHERE sink_id = sink));
 	RETURN QUERY SELECT id FROM saga_outbox.receipts WHERE sink_id = sink;
 END $$;
 

@@ -50,8 +50,9 @@ BEGIN
 		(SELECT min(wake_at) FROM saga_outbox.saga_runs WHERE wake_at <= statement_timestamp()),
 		(SELECT min(sent_at) FROM saga_outbox.saga_mail)))
 	UNION ALL
-	SELECT 'sagas_retrying', NULL, count(*) FROM saga_outbox.saga_runs
-	WHERE wake_at IS NOT NULL AND state IN ('running', 'confirming') AND error IS NOT NULL
+	SELECT 'sagas_retrying', NULL, saga_outbox.count_retrying_sagas()
+	UNION ALL
+	SELECT 'sagas_overdue', NULL, count(*) FROM saga_outbox.overdue_sagas()
 	UNION ALL
 	SELECT 'half_messages', NULL, count(*) FROM saga_outbox.half_messages
 	UNION ALL
@@ -105,7 +106,8 @@ BEGIN
 			('sink_delivered_messages_total', 'Messages delivered since the sink was created.'),
 			('sink_dead_letters', 'Dead letters that nobody has dealt with.'),
 			('sagas_needing_person', 'Sagas that are stuck, or whose compensation failed.'),
-			('sagas_retrying', 'Sagas that wait to try a failed action or confirm again.'),
+			('sagas_retrying', 'Sagas that are trying a failed action, confirm or compensation again.'),
+			('sagas_overdue', 'Sagas that have been retrying, unanswered, unattended or past their deadline for two minutes.'),
 			('sagas_ended_per_second', 'Rate of ends over the last minute, or over the last 1000 ends if that is less.'),
 			('saga_lag_seconds', 'How long the oldest due saga work has waited for an executor, or 0.'),
 			('half_messages', 'Half messages that are undecided.'),

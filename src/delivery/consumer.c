@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
 
@@ -76,6 +77,11 @@ emit_all(ReturnSetInfo *result, NamedSink sink, const ShelfItem *items, int coun
 	MemoryContext one_row =
 		AllocSetContextCreate(CurrentMemoryContext, "leased message", ALLOCSET_DEFAULT_SIZES);
 
+	/* A snapshot from before a wait for a table could miss the rows that pg_repack has rewritten.
+	 */
+	LockRelationOid(catalog()->parked, AccessShareLock);
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+		LockRelationOid(catalog()->segments[i], AccessShareLock);
 	PushActiveSnapshot(GetLatestSnapshot());
 
 	LogScan *scan = count > FEW_MESSAGES ? log_scan_begin(GetActiveSnapshot(), ALL_SEGMENTS) : NULL;
@@ -100,6 +106,11 @@ emit_all(ReturnSetInfo *result, NamedSink sink, const ShelfItem *items, int coun
 	if (scan)
 		log_scan_end(scan);
 	PopActiveSnapshot();
+
+	/* A consumer's transaction may last, and must not keep segments from being truncated. */
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+		UnlockRelationOid(catalog()->segments[i], AccessShareLock);
+	UnlockRelationOid(catalog()->parked, AccessShareLock);
 	MemoryContextDelete(one_row);
 }
 

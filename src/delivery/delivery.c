@@ -11,6 +11,7 @@
 #include "delivery/send.h"
 #include "delivery/sinks.h"
 #include "delivery/spill.h"
+#include "delivery/withdrawals.h"
 #include "log/sequencer.h"
 
 /* A committing transaction wakes us just before it releases its locks. */
@@ -120,7 +121,9 @@ delivery_run_round(DeliveryRound round)
 	}
 	parking_end_lookups();
 
-	round_wanted_at = deal_awaits_lock() ? now + LOCKED_SINK_POLL : NEVER;
+	bool withdrawals_wait = round.take_more && withdrawals_serve();
+
+	round_wanted_at = deal_awaits_lock() || withdrawals_wait ? now + LOCKED_SINK_POLL : NEVER;
 	busy_sinks = 0;
 	for (int i = 0; i < list_length(all_sinks); i++)
 	{

@@ -45,12 +45,15 @@ charge_attempt(Sink *sink, Delivery *delivery, bool waited, Instant now)
 		(message->max_attempts > 0 ? message->max_attempts : policy->max_attempts))
 	{
 		alert_dead_letter(sink, message, now);
+		calls_note_news(sink, message, NEWS_OF_DEATH);
 		park_with_its_key(sink, delivery, VERDICT_DEAD, 0);
 		return;
 	}
 
 	TimestampTz next =
 		GetCurrentTimestamp() + (waited ? 0 : policy_delay(policy, delivery->attempts));
+
+	calls_note_news(sink, message, NEWS_OF_FAILURE);
 
 	/* Waking at its expiry frees the key then. */
 	park_with_its_key(sink, delivery, VERDICT_RETRYING, Min(next, message->expires_at));

@@ -211,10 +211,7 @@ send_for_sink(Sink *sink)
 		if (has_expired(delivery))
 		{
 			if (topic_is_call(delivery->message->topic))
-				calls_note_answer(sink, delivery->message,
-								  &(Report){OUTCOME_FAILED,
-											"not sent, because the deadline had passed",
-											.no_effect = true});
+				calls_note_unsent(sink, delivery->message);
 			parking_settle(delivery, VERDICT_EXPIRED, 0, NULL);
 			send_on_change(sink);
 			continue;

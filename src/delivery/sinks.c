@@ -18,6 +18,7 @@
 #include "delivery/routes.h"
 #include "delivery/send.h"
 #include "delivery/sinks.h"
+#include "delivery/withdrawals.h"
 #include "shared/registry.h"
 #include "util/locks.h"
 
@@ -242,6 +243,7 @@ sinks_serve_requests(void)
 	uint64 count = query_run(&query, ARGUMENTS(argument(Int32GetDatum((int32) ours))));
 	SPITupleTable *requests = SPI_tuptable;
 
+	withdrawals_expect();
 	for (uint64 i = 0; i < count; i++)
 	{
 		SPI_tuptable = requests;

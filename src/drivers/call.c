@@ -77,6 +77,27 @@ call_from_message(const Message *message)
 	return call;
 }
 
+/* The saga, step and op of a message that a step has published; false once it has been erased. */
+bool
+call_find_attempt(const Message *message, AttemptId *attempt)
+{
+	const char *key = message_header(message, HEADER_KEY);
+	char saga[2 * UUID_LEN];
+	char *op;
+	int digits = 0;
+
+	if (!key || strlen(key) <= UUID_TEXT_SIZE)
+		return false;
+	for (int i = 0; i < UUID_TEXT_SIZE - 1 && digits < (int) sizeof(saga); i++)
+		if (key[i] != '-')
+			saga[digits++] = key[i];
+	*attempt = (AttemptId){.step = (int) strtol(key + UUID_TEXT_SIZE, &op, 10) - 1};
+	hex_decode(saga, digits, (char *) attempt->saga.data);
+	while (attempt->op < OP_COUNT && strcmp(op + 1, op_names[attempt->op]) != 0)
+		attempt->op++;
+	return attempt->op < OP_COUNT;
+}
+
 /*
  * Calls that wait for a lock can fill a sink's queue and all its connections.  So those that lead
  * to the lock's release go ahead, and each degree of urgency has connections of its own.

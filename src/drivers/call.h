@@ -40,6 +40,7 @@ extern char *call_idempotency_key(const AttemptId *attempt);
 extern Jsonb *call_add_attempt_headers(Jsonb *headers, const AttemptId *attempt);
 extern Jsonb *call_to_headers(const Call *call, Jsonb *of_saga);
 extern Call call_from_message(const Message *message);
+extern bool call_find_attempt(const Message *message, AttemptId *attempt);
 extern int call_urgency(const Call *call);
 
 #endif

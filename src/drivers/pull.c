@@ -3,6 +3,7 @@
 
 #include "commands/async.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
@@ -32,7 +33,7 @@ typedef struct Counter
 
 	dsm_segment *segment;
 	Shelf *shelf;       /* NULL until an earlier dispatcher's acknowledgements are known */
-	HTAB *acknowledged; /* those */
+	HTAB *acknowledged; /* ids that have a receipt of their own, and have not been submitted */
 	List *waiting;      /* requests that are not on the shelf yet */
 	TimestampTz first_expiry;
 	bool owes_wake_up;
@@ -76,10 +77,10 @@ saga_outbox_check_room_for_pull_sinks(PG_FUNCTION_ARGS)
 
 /* max_connections may have been lowered.  Raising while a sink is opened stops that sink alone. */
 static dsm_segment *
-create_shelf(int32 sink_id)
+open_shelf(int32 sink_id)
 {
 	check_room_for(list_length(counters) + 1);
-	return shelf_create(sink_id);
+	return shelf_open(sink_id);
 }
 
 static Counter *
@@ -91,7 +92,7 @@ counter_of(const SinkFacts *sink)
 		if (((Counter *) lfirst(cell))->sink_id == sink->id)
 			return lfirst(cell);
 
-	dsm_segment *segment = create_shelf(sink->id);
+	dsm_segment *segment = open_shelf(sink->id);
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pull", ALLOCSET_SMALL_SIZES);
 	Counter *counter = MemoryContextAlloc(context, sizeof(Counter));
@@ -208,15 +209,58 @@ report_of(const Counter *counter, const EndedItem *end)
 	}
 }
 
+static NullableDatum
+ids_argument(pg_uuid_t *ids, int count)
+{
+	Datum *elements = palloc(count * sizeof(Datum));
+
+	for (int i = 0; i < count; i++)
+		elements[i] = UUIDPGetDatum(&ids[i]);
+	return argument(
+		PointerGetDatum(construct_array(elements, count, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR)));
+}
+
+/*
+ * A receipt is removed once progress has passed its first message.  That would be too early for a
+ * message that an earlier dispatcher offered and we have not come to, so then each gets its own.
+ */
+static bool
+split_receipts_if_needed(const Counter *counter, int count)
+{
+	static Statement query = {"SELECT saga_outbox.split_receipts($1, $2)", {INT4OID, UUIDARRAYOID}};
+	bool needed = false;
+	int first_count = 0;
+
+	for (int i = 0; i < count; i++)
+		needed |= !ended[i].item.tag && fate_is_acknowledged(ended[i].fate);
+	if (!needed)
+		return false;
+
+	pg_uuid_t *firsts = palloc(count * sizeof(pg_uuid_t));
+
+	for (int i = 0; i < count; i++)
+		if (ended[i].fate == FATE_ACKNOWLEDGED_FIRST)
+			firsts[first_count++] = ended[i].item.id;
+	query_run(&query, ARGUMENTS(argument(Int32GetDatum(counter->sink_id)),
+								ids_argument(firsts, first_count)));
+	return true;
+}
+
 static void
 finish_ended(const Counter *counter, int count)
 {
+	bool split = split_receipts_if_needed(counter, count);
+
 	for (int i = 0; i < count; i++)
 	{
 		Request *request = ended[i].item.tag;
 		Report report = report_of(counter, &ended[i]);
 
-		request->finish(request, &report);
+		report.left_receipt |= split && report.outcome == OUTCOME_DELIVERED;
+		if (request)
+			request->finish(request, &report);
+		else if (report.outcome == OUTCOME_DELIVERED)
+			hash_search(counter->acknowledged, &ended[i].item.id, HASH_ENTER, NULL);
 	}
 }
 
@@ -237,19 +281,24 @@ pull_recall(void *connection)
 	counter->first_expiry = NEVER;
 }
 
-/* The lock shows that no transaction that settled something on an earlier shelf is still open. */
+/* The lock shows that no transaction that settled something under an earlier dispatcher is still
+ * open. */
 static void
 take_over(Counter *counter)
 {
-	static Statement query = {"SELECT saga_outbox.open_shelf($1, $2)", {INT4OID, INT8OID}};
+	static Statement query = {"SELECT saga_outbox.open_shelf($1, $2, $3)",
+							  {INT4OID, INT8OID, UUIDARRAYOID}};
 
 	if (!lock_acquire(LOCK_SPACE_SHELF, counter->sink_id, ExclusiveLock, false))
 		return;
 	counter->shelf = dsm_segment_address(counter->segment);
 
+	pg_uuid_t *refused = palloc(SHELF_CAPACITY * sizeof(pg_uuid_t));
+	int refused_count = shelf_take_over(counter->shelf, refused);
 	uint64 count =
 		query_run(&query, ARGUMENTS(argument(Int32GetDatum(counter->sink_id)),
-									argument(Int64GetDatum(dsm_segment_handle(counter->segment)))));
+									argument(Int64GetDatum(dsm_segment_handle(counter->segment))),
+									ids_argument(refused, refused_count)));
 	HASHCTL layout = {.keysize = UUID_LEN, .entrysize = UUID_LEN, .hcxt = counter->context};
 
 	counter->acknowledged =

@@ -238,7 +238,7 @@ own_row(const char *topic, const char *key, Jsonb *headers, Datum body)
 	return row;
 }
 
-static void
+static pg_uuid_t
 append_now(Row *row)
 {
 	TimestampTz now = GetCurrentTimestamp();
@@ -246,6 +246,7 @@ append_now(Row *row)
 
 	row_set(row, ROW_ENQUEUED_AT, TimestampTzGetDatum(now));
 	log_append(&place, row);
+	return place.slot;
 }
 
 static Datum
@@ -260,8 +261,8 @@ own_body(Jsonb *payload)
 	return PointerGetDatum(body);
 }
 
-/* For messages that the extension makes.  The key and headers may be NULL. */
-void
+/* For messages that the extension makes.  The key and headers may be NULL.  Returns the id. */
+pg_uuid_t
 enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
 			TimestampTz expires_at)
 {
@@ -269,7 +270,19 @@ enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
 
 	if (expires_at != NEVER)
 		row_set(&row, ROW_EXPIRES_AT, TimestampTzGetDatum(expires_at));
-	append_now(&row);
+	return append_now(&row);
+}
+
+/* The same for a step's message, of whose failures its saga is to be told. */
+pg_uuid_t
+enqueue_awaited(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
+				TimestampTz expires_at)
+{
+	Row row = own_row(topic, key, headers, own_body(payload));
+
+	row_set(&row, ROW_EXPIRES_AT, TimestampTzGetDatum(expires_at));
+	row_set(&row, ROW_MAX_ATTEMPTS, Int32GetDatum(ATTEMPTS_OF_AWAITED));
+	return append_now(&row);
 }
 
 /* For messages that it makes on a user's behalf.  False if it is over the limit on payloads. */

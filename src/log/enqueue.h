@@ -7,10 +7,16 @@
 
 #define MAX_KEY_SIZE 1024
 
+/* The max_attempts of a message whose saga awaits a reply.  It means the sink's; no user can give
+ * it. */
+#define ATTEMPTS_OF_AWAITED (-1)
+
 extern text *enqueue_check_label(const char *what, Datum value, size_t max_size);
 extern text *enqueue_check_topic(Datum value);
-extern void enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
-						TimestampTz expires_at);
+extern pg_uuid_t enqueue_awaited(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
+								 TimestampTz expires_at);
+extern pg_uuid_t enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
+							 TimestampTz expires_at);
 extern bool enqueue_if_it_fits(const char *topic, const char *key, Jsonb *payload);
 extern Jsonb *enqueue_check_headers(Jsonb *headers);
 extern void enqueue_check_for_later(Datum topic, Datum payload);

@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 
 #include "saga/arguments.h"
+#include "saga/damage.h"
 #include "saga/parse.h"
 #include "saga/perform.h"
 #include "saga/transaction.h"
@@ -42,8 +43,9 @@ send_reply(const Run *run, int step, Op op, bool ok, Jsonb *result)
 		char *reason = result ? JsonbToCString(NULL, &result->root, 0) : "null";
 
 		mail.ending =
-			(Ending){EVENT_REFUSED, .detail = psprintf("the reply was a refusal: %s",
-													   text_clip(reason, MAX_DETAIL_SIZE))};
+			(Ending){EVENT_REFUSED,
+					 .detail = psprintf(REFUSING_REPLY ": %s", text_clip(reason, MAX_DETAIL_SIZE)),
+					 .error_kind = REFUSING_REPLY};
 	}
 	if (!saga_has_ended(run->progression.state))
 		mail_send(&mail, run->owner);
@@ -104,6 +106,15 @@ saga_outbox_saga_reply(PG_FUNCTION_ARGS)
 				errmsg("the %s of step \"%s\" does not await a reply", op_names[op], name),
 				errhint("Only a \"publish\" target with \"await_reply\" does."));
 	send_reply(run, step, op, PG_GETARG_BOOL(3), result);
+
+	const StepState *state = &run->progression.steps[step];
+
+	/* An executor would come too late: acknowledging one attempt's message lets the next one's go.
+	 */
+	if (step_is_at(state, op) && PG_GETARG_BOOL(3))
+		coordinator_withdraw_if_unneeded(run, step, state);
+	else if (step_is_at(state, op))
+		coordinator_withdraw_message(state);
 	PG_RETURN_VOID();
 }
 
@@ -122,12 +133,14 @@ saga_outbox_saga_cancel(PG_FUNCTION_ARGS)
 	Run *run = living_run(fcinfo, "saga_cancel()");
 	char *reason = PG_ARGISNULL(1) ? NULL : text_argument(fcinfo, 1, "reason");
 
-	if (run->definition->kind != DEFINES_SAGA)
+	if (run->plan)
 	{
 		transaction_decide(run, EVENT_ROLLBACK, reason);
 		PG_RETURN_VOID();
 	}
 	run = lock_if_waiting_for_person(run);
+	if (run_is_set_aside(run))
+		damage_resume(run);
 
 	SagaState state = run->progression.state;
 
@@ -138,7 +151,9 @@ saga_outbox_saga_cancel(PG_FUNCTION_ARGS)
 			run, errdetail("It is past its pivot or is being confirmed, and can only go forward."));
 	if (state == SAGA_RUNNING)
 		mail_send(&(Mail){{run->id}, {EVENT_CANCEL, .detail = reason}}, run->owner);
-	else if (state == SAGA_STUCK && coordinator_intervene(run, EVENT_CANCEL, reason, NULL))
+	else if (state == SAGA_STUCK)
+		coordinator_intervene(run, EVENT_CANCEL, reason, NULL);
+	if (run->locked_by_session)
 		coordinator_launch(run);
 	PG_RETURN_VOID();
 }
@@ -147,6 +162,15 @@ static void
 take_over(Run *run, EventKind kind, const char *note, Jsonb *result)
 {
 	run = lock_if_waiting_for_person(run);
+	if (run_is_set_aside(run))
+	{
+		if (kind == EVENT_RESOLVE)
+			damage_resolve(run, note, result);
+		else
+			damage_resume(run);
+		coordinator_launch(run);
+		return;
+	}
 	if (kind == EVENT_RESOLVE && run->definition->kind == DEFINES_HALF_MESSAGE &&
 		!machine_only_goes_forward(run->definition, &run->progression))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

@@ -69,9 +69,8 @@ duration_argument(FunctionCallInfo fcinfo, int number, const char *name)
 	return duration;
 }
 
-/* The saga that the first argument names; NULL if it ended long ago. */
-Run *
-addressed_run(FunctionCallInfo fcinfo, const char *function)
+static Run *
+find_addressed(FunctionCallInfo fcinfo, const char *function)
 {
 	PreventCommandIfReadOnly(function);
 	require_argument(fcinfo, 0, "id");
@@ -83,10 +82,22 @@ addressed_run(FunctionCallInfo fcinfo, const char *function)
 	return run;
 }
 
+/* The saga that the first argument names, with its definition; NULL if it ended long ago. */
+Run *
+addressed_run(FunctionCallInfo fcinfo, const char *function)
+{
+	Run *run = find_addressed(fcinfo, function);
+
+	if (run && run->set_aside_from)
+		run_read_definition(run);
+	return run;
+}
+
+/* One that has been set aside comes without its definition, which may be the damage. */
 Run *
 living_run(FunctionCallInfo fcinfo, const char *function)
 {
-	Run *run = addressed_run(fcinfo, function);
+	Run *run = find_addressed(fcinfo, function);
 
 	if (!run)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

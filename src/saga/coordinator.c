@@ -4,16 +4,19 @@
 #include "common/pg_prng.h"
 #include "utils/timestamp.h"
 
+#include "delivery/withdrawals.h"
 #include "log/enqueue.h"
 #include "log/slot.h"
 #include "saga/coordinator.h"
 #include "saga/family.h"
 #include "saga/mailbox.h"
 #include "saga/queues.h"
+#include "saga/step_codec.h"
 #include "shared/session.h"
 #include "undo/undo.h"
 #include "util/compat.h"
 #include "util/fault.h"
+#include "util/ids.h"
 #include "util/json.h"
 #include "util/text.h"
 
@@ -35,6 +38,7 @@ coordinator_create(StoredDefinition stored, Datum input, const char *key)
 		.started_at = now,
 		.ended_at = NEVER,
 		.wake_at = NEVER,
+		.late_from = NEVER,
 		.key = key,
 		.input = input,
 		.results = JsonbPGetDatum(json_object_of(NULL, 0)),
@@ -51,28 +55,36 @@ coordinator_launch(Run *run)
 	TimestampTz now = GetCurrentTimestamp();
 
 	run_save(run, now);
+	run_unlock(run);
 	if (run->wake_at <= now + FULL_READ_INTERVAL)
 		session_announce_at_commit(run->owner, QUEUE_SAGAS, run->wake_at);
 }
 
 /* The error is left out, as it can quote the saga's data. */
-static void
-call_for_a_person(const Run *run)
+void
+coordinator_call_for_a_person(const pg_uuid_t *id, const char *name, SagaState state,
+							  const char *steps)
 {
-	const char *state = saga_state_names[run->progression.state];
-	char *summary =
-		psprintf("saga %s is in state %s and needs a person", uuid_text(&run->id), state);
+	char *summary = psprintf("saga %s is in state %s and needs a person", uuid_text(id),
+							 saga_state_names[state]);
 	JsonMember members[] = {
-		{"saga_id", json_string(uuid_text(&run->id))},
-		{"name", json_string(run->definition->name)},
-		{"state", json_string(state)},
-		{"step", json_string(run_current_steps(run))},
+		{"saga_id", json_string(uuid_text(id))},
+		{"name", json_string(name)},
+		{"state", json_string(saga_state_names[state])},
+		{"step", json_string(steps)},
 		{"summary", json_string(summary)},
 	};
 
 	ereport(LOG, errmsg("saga_outbox: %s", summary), errhint("See saga_outbox.saga_log."));
 	enqueue_own(ALERT_TOPIC_PREFIX "saga_needs_person", NULL, NULL,
 				json_object_of(members, lengthof(members)), NEVER);
+}
+
+static void
+set_error(Run *run, const char *error, const char *kind)
+{
+	run->error = error;
+	run->error_kind = kind;
 }
 
 static void
@@ -95,13 +107,14 @@ act_on_change(Run *run, const Progression *before)
 		return;
 	FAULT_POINT("saga_became %s", saga_state_names[state]);
 	if (state == SAGA_COMPLETED)
-		run->error = NULL;
+		set_error(run, NULL, NULL);
 	if (saga_has_ended(state))
 		run->mailbox = 0;
 	if (saga_has_ended(state) && run->depth > 0)
 		family_tell_parent(run);
 	if (saga_needs_person(state))
-		call_for_a_person(run);
+		coordinator_call_for_a_person(&run->id, run->definition->name, state,
+									  run_current_steps(run));
 }
 
 void
@@ -111,7 +124,7 @@ coordinator_tick(Run *run, TimestampTz now)
 
 	if (!machine_apply(run->definition, &run->progression, &(Event){EVENT_TICK, now}))
 		return;
-	run->error = "the deadline has passed";
+	set_error(run, "the deadline has passed", NULL);
 	run_log(run, NO_STEP, 0, 0, "deadline", NULL);
 	act_on_change(run, &before);
 }
@@ -162,27 +175,77 @@ store_result(Run *run, int step, Jsonb *result)
 											run->definition->steps[step].name, json_value(result)));
 }
 
-/* It names the latest failure while the saga goes forward, and then keeps why it turned back. */
+/*
+ * It names the latest failure while the saga goes forward, and then keeps why it turned back.  From
+ * then on a failure is shown beside it for as long as the saga is retrying.
+ */
 static void
-update_error(Run *run, const Progression *before, const Event *event, const char *detail)
+update_error(Run *run, const Progression *before, const Event *event, const char *detail,
+			 const char *kind)
 {
 	const char *name = run->definition->steps[event->step].name;
 	bool forward = !machine_is_aborting(before) ||
 				   machine_only_goes_forward(run->definition, &run->progression);
 
 	if (event->kind == EVENT_COMMIT || event->kind == EVENT_ROLLBACK)
-		run->error = event->kind == EVENT_ROLLBACK ? "cancelled by its check" : NULL;
+		set_error(run, event->kind == EVENT_ROLLBACK ? "cancelled by its check" : NULL, NULL);
 	else if (event->kind == EVENT_SUCCEEDED)
 	{
 		if (forward && event->op == OP_ACTION && run->progression.state <= SAGA_CONFIRMING &&
 			!machine_has_given_up(run->definition, &run->progression))
-			run->error = NULL;
+			set_error(run, NULL, NULL);
 	}
 	else if (forward)
-		run->error = psprintf("%s: %s", name, detail);
+		set_error(run, psprintf("%s: %s", name, detail),
+				  kind ? psprintf("%s: %s", name, kind) : NULL);
 	else if (run->progression.steps[event->step].phase == STEP_COMPENSATION_FAILED)
 		run->error = psprintf("%s; compensation of %s: %s", text_clip(run->error, MAX_DETAIL_SIZE),
 							  name, detail);
+	else if (step_is_active(&run->progression.steps[event->step]))
+		run->last_error = psprintf("%s of %s: %s", op_names[event->op], name, detail);
+}
+
+/* An attempt that 0.1.0 began has no record of its message, and can only be waited for. */
+void
+coordinator_withdraw_message(const StepState *step)
+{
+	if (step_has_message(step))
+		withdrawals_request(&step->message);
+}
+
+void
+coordinator_begin_withdrawal(Run *run, int step)
+{
+	coordinator_withdraw_message(&run->progression.steps[step]);
+	run->changed |= machine_apply(run->definition, &run->progression,
+								  &(Event){EVENT_WITHDRAWING, .step = step});
+}
+
+/*
+ * For an attempt that is ending.  Its message expires at its time-out, and a reply to a first
+ * attempt shows that the message has arrived.  But a later attempt's may still be waiting when an
+ * earlier one is answered, and one that a sink has failed to deliver would be tried again, or block
+ * its key as a dead letter.
+ */
+void
+coordinator_withdraw_if_unneeded(const Run *run, int index, const StepState *step)
+{
+	Ending failure;
+
+	if ((step->attempts > 1 && GetCurrentTimestamp() < step->due_at) ||
+		mailbox_failure(run, index, &failure))
+		coordinator_withdraw_message(step);
+}
+
+/* What a half message's check-back has found out takes the place of its outcome. */
+static void
+judge_check_back(Ending *ending, Event *event)
+{
+	event->kind = ending_decision(ending);
+	if (ending->kind == EVENT_SUCCEEDED)
+		ending->detail = event->kind == EVENT_UNKNOWN
+							 ? "the answer has no \"decision\" of commit or rollback"
+							 : NULL;
 }
 
 /* False if the saga is not waiting for this. */
@@ -191,28 +254,20 @@ coordinator_end_attempt(Run *run, const AttemptId *attempt, const Ending *ending
 {
 	Ending judged = ending_judge_conflict(ending, run, attempt);
 	const Target *target = &run->definition->steps[attempt->step].targets[attempt->op];
-	const StepState *step = &run->progression.steps[attempt->step];
-	int number = step->attempts;
+	StepState step = run->progression.steps[attempt->step];
 	Progression before = run->progression;
-	const char *detail = judged.detail;
 	Event event = {ending_judge(&judged, target), .step = attempt->step, attempt->op,
 				   attempt->number, .maybe_acted = judged.maybe_acted};
 
 	if (run->definition->kind == DEFINES_HALF_MESSAGE && attempt->op == OP_ACTION)
-	{
-		event.kind = ending_decision(&judged);
-		if (judged.kind == EVENT_SUCCEEDED)
-			detail = event.kind == EVENT_UNKNOWN
-						 ? "the answer has no \"decision\" of commit or rollback"
-						 : NULL;
-	}
+		judge_check_back(&judged, &event);
 
 	bool has_result = event.kind == EVENT_SUCCEEDED && attempt->op == OP_ACTION;
 
 	if (has_result && !fits(run, judged.result))
 	{
 		event.kind = EVENT_UNKNOWN;
-		detail = "the saga's results would be too large";
+		judged.detail = "the saga's results would be too large";
 		has_result = false;
 	}
 	if (event.kind != EVENT_SUCCEEDED)
@@ -222,8 +277,14 @@ coordinator_end_attempt(Run *run, const AttemptId *attempt, const Ending *ending
 
 	if (has_result)
 		store_result(run, attempt->step, judged.result);
-	run_log(run, attempt->step, attempt->op, number, event_names[event.kind], detail);
-	update_error(run, &before, &event, detail);
+	if (target->await_reply)
+	{
+		coordinator_withdraw_if_unneeded(run, attempt->step, &step);
+		mailbox_forget_failure(run, attempt->step);
+	}
+	run_log_with_kind(run, attempt->step, attempt->op, step.attempts, event_names[event.kind],
+					  judged.detail, judged.error_kind);
+	update_error(run, &before, &event, judged.detail, judged.error_kind);
 	act_on_change(run, &before);
 	return true;
 }
@@ -237,9 +298,71 @@ coordinator_take_early_reply(Run *run, const AttemptId *attempt)
 		coordinator_end_attempt(run, attempt, &ending);
 }
 
+static bool
+awaits_message(const Run *run, const Mail *mail)
+{
+	if (saga_has_ended(run->progression.state))
+		return false;
+
+	const StepState *step = &run->progression.steps[mail->to.step];
+
+	return step_has_message(step) && step_is_at(step, mail->to.op) &&
+		   uuids_equal(&step->message, &mail->message);
+}
+
+/*
+ * No news of a published message shows that nobody has acted on it, since anyone can read the log.
+ * Its death on one of several sinks counts only at the time-out, as another may be the workers'.
+ */
+static void
+take_news(Run *run, const Mail *mail)
+{
+	Ending ending = mail->ending;
+
+	if (!awaits_message(run, mail))
+	{
+		if (mail->news != NEWS_OF_WITHDRAWAL && mail->news != NEWS_OF_LOSS)
+			withdrawals_request(&mail->message);
+		return;
+	}
+	if (mail->news == NEWS_OF_LOSS)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("request %s is missing from the log", uuid_text(&mail->message)));
+
+	const StepState *step = &run->progression.steps[mail->to.step];
+	AttemptId attempt = {run->id, mail->to.step, mail->to.op, step->attempts};
+	Ending earlier;
+
+	ending.maybe_acted = true;
+	ending.kind = mail->news == NEWS_OF_WITHDRAWAL ? EVENT_FAILED
+				  : mail->news == NEWS_OF_FAILURE  ? EVENT_UNKNOWN
+												   : EVENT_REFUSED;
+	if (mail->news != NEWS_OF_WITHDRAWAL &&
+		!(mailbox_failure(run, attempt.step, &earlier) && earlier.kind == EVENT_REFUSED))
+		mailbox_keep_failure(run, attempt.step, &ending);
+	if (mail->news == NEWS_OF_SOLE_DEATH || (mail->news == NEWS_OF_WITHDRAWAL && step->withdrawing))
+		coordinator_end_attempt(run, &attempt, &ending);
+}
+
+/* Raising has the mail of a saga that is set aside put with the rest. */
+static void
+check_can_take(const Run *run, const Mail *mail)
+{
+	if (!saga_has_ended(run->progression.state) &&
+		(run->set_aside_from || !mail_is_readable(mail, run->definition)))
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("saga %s has mail that cannot be read", uuid_text(&run->id)));
+}
+
 void
 coordinator_deliver(Run *run, const Mail *mail)
 {
+	check_can_take(run, mail);
+	if (mail->news != NEWS_OF_NOTHING)
+	{
+		take_news(run, mail);
+		return;
+	}
 	if (mail->ending.kind == EVENT_CANCEL)
 	{
 		/* One that has got stuck since may be cancelled only by a person who has looked into it. */
@@ -273,7 +396,9 @@ coordinator_intervene(Run *run, EventKind kind, const char *note, Jsonb *result)
 	if (!machine_apply(run->definition, &run->progression, &(Event){kind}))
 		return false;
 	if (kind == EVENT_CANCEL || kind == EVENT_ROLLBACK)
-		run->error = note ? psprintf("cancelled: %s", note) : "cancelled";
+		set_error(run, note ? psprintf("cancelled: %s", note) : "cancelled", "cancelled");
+	if (run->definition->kind == DEFINES_HALF_MESSAGE && !run->progression.steps[0].outstanding)
+		coordinator_withdraw_message(&before.steps[0]);
 	if (kind != EVENT_RESOLVE)
 		run_log(run, NO_STEP, 0, 0, event_names[kind], note);
 
@@ -291,4 +416,18 @@ coordinator_intervene(Run *run, EventKind kind, const char *note, Jsonb *result)
 	}
 	act_on_change(run, &before);
 	return true;
+}
+
+/* For a run that has been set aside, of which the state machine can know nothing. */
+void
+coordinator_end_by_hand(Run *run, SagaState state, const char *note)
+{
+	Progression before = run->progression;
+
+	Assert(run->set_aside_from && saga_has_ended(state));
+	run->progression.state = state;
+	if (!run->error)
+		set_error(run, "undone by hand", NULL);
+	run_log(run, NO_STEP, 0, 0, event_names[EVENT_RESOLVE], note);
+	act_on_change(run, &before);
 }

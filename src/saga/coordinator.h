@@ -20,7 +20,14 @@ extern bool coordinator_end_attempt(Run *run, const AttemptId *attempt, const En
 extern void coordinator_deliver(Run *run, const Mail *mail);
 extern void coordinator_take_early_reply(Run *run, const AttemptId *attempt);
 extern bool coordinator_intervene(Run *run, EventKind kind, const char *note, Jsonb *result);
+extern void coordinator_end_by_hand(Run *run, SagaState state, const char *note);
 
+extern void coordinator_begin_withdrawal(Run *run, int step);
+extern void coordinator_withdraw_message(const StepState *step);
+extern void coordinator_withdraw_if_unneeded(const Run *run, int index, const StepState *step);
+
+extern void coordinator_call_for_a_person(const pg_uuid_t *id, const char *name, SagaState state,
+										  const char *steps);
 extern void coordinator_check_result(const Run *run, Jsonb *result);
 
 #endif

@@ -25,7 +25,8 @@ ending_from_error(const ErrorData *error)
 	char *code = pstrdup(unpack_sql_state(error->sqlerrcode));
 
 	return (Ending){user_function_refused(error->sqlerrcode) ? EVENT_REFUSED : EVENT_FAILED, code,
-					psprintf("%s (SQLSTATE %s)", text_clip(error->message, MAX_DETAIL_SIZE), code)};
+					psprintf("%s (SQLSTATE %s)", text_clip(error->message, MAX_DETAIL_SIZE), code),
+					.error_kind = psprintf("SQLSTATE %s", code)};
 }
 
 /*

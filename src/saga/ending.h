@@ -5,6 +5,7 @@
 #include "saga/run.h"
 
 #define MAX_DETAIL_SIZE 1000
+#define REFUSING_REPLY "the reply was a refusal"
 
 /* How an attempt ended, as far as its sender can tell. */
 typedef struct Ending
@@ -15,7 +16,8 @@ typedef struct Ending
 	Jsonb *result; /* NULL for JSON's null */
 	bool maybe_acted;
 	Duration retry_after;
-	RetryPolicy policy; /* for what the target leaves open */
+	RetryPolicy policy;     /* for what the target leaves open */
+	const char *error_kind; /* what anyone may see of a detail that can quote data; else NULL */
 } Ending;
 
 extern Ending ending_from_error(const ErrorData *error);

@@ -36,9 +36,22 @@ family_tell_parent(const Run *run)
 	if (run->progression.state == SAGA_COMPLETED)
 		mail.ending.result = DatumGetJsonbP(run->results);
 	else
-		mail.ending =
-			(Ending){EVENT_REFUSED, .detail = psprintf("child saga %s was compensated: %s",
-													   uuid_text(&run->id), run->error)};
+	{
+		char *kind = psprintf("child saga %s was compensated", uuid_text(&run->id));
+
+		mail.ending = (Ending){EVENT_REFUSED, .detail = psprintf("%s: %s", kind, run->error),
+							   .error_kind = kind};
+	}
 	if (OidIsValid(owner))
 		mail_send(&mail, owner);
+}
+
+/* For a parent that may have lost the word that its child has ended. */
+void
+family_ask_child_again(const Run *run, int step)
+{
+	const Run *child = run_find_latest(mailbox_child(run, step));
+
+	if (child && saga_has_ended(child->progression.state))
+		family_tell_parent(child);
 }

@@ -102,6 +102,8 @@ decide(FunctionCallInfo fcinfo, const char *function, EventKind decision)
 
 	Run *run = run_find_latest(PG_GETARG_UUID_P(0));
 
+	if (run && run->set_aside_from)
+		run_read_definition(run);
 	if (!run || run->definition->kind != DEFINES_HALF_MESSAGE)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("half message %s does not exist", uuid_text(PG_GETARG_UUID_P(0))),

@@ -6,9 +6,9 @@ const char *const saga_state_names[] = {"running",   "confirming",  "compensatin
 										"completed", "compensated", "compensation_failed",
 										"stuck",     NULL};
 
-const char *const event_names[] = {"tick",      "started",     "skipped",   "succeeded", "refused",
-								   "failed",    "unknown",     "cancelled", "retried",   "resolved",
-								   "committed", "rolled_back", NULL};
+const char *const event_names[] = {
+	"tick",      "started", "skipped",  "succeeded", "refused",     "failed",      "unknown",
+	"cancelled", "retried", "resolved", "committed", "rolled_back", "withdrawing", NULL};
 
 /* By op. */
 static const StepPhase phase_during[] = {STEP_ACTING, STEP_COMPENSATING, STEP_CONFIRMING};
@@ -118,17 +118,33 @@ pivot_is_in_doubt(const Definition *definition, const Progression *saga)
 		   (pivot->outstanding || pivot->maybe_acted);
 }
 
-/* An attempt whose end we are sure to hear of is waited for, so it cannot follow its undoing. */
+/* An attempt that does work is waited for, so that its undoing comes later and has its result. */
 static void
 stop_action(const Step *step, StepState *state)
 {
-	const Target *target = &step->targets[OP_ACTION];
-
-	if (state->outstanding && !only_waits(target) && target->kind != TARGET_PUBLISH)
+	if (state->outstanding && !only_waits(&step->targets[OP_ACTION]))
 		return;
-	state->maybe_acted |= state->outstanding && !only_waits(target);
 	state->outstanding = false;
 	state->phase = STEP_GAVE_UP;
+}
+
+/*
+ * A saga that is turning back has no use for an action that has not been sent.  The attempt stays
+ * outstanding, since only the sender can tell whether it was.  A pivot is left alone unless that
+ * answer would settle it, which it never does for a published message, as anyone can read the log.
+ */
+static bool
+must_withdraw(const Definition *definition, const Progression *saga, int index)
+{
+	const StepState *step = &saga->steps[index];
+	TargetKind kind = definition->steps[index].targets[OP_ACTION].kind;
+
+	if (!machine_is_aborting(saga) || step->phase != STEP_ACTING || !step->outstanding ||
+		step->withdrawing)
+		return false;
+	if (index == definition->pivot)
+		return kind == TARGET_SINK && !step->maybe_acted;
+	return kind == TARGET_SINK || kind == TARGET_PUBLISH;
 }
 
 static bool
@@ -288,6 +304,7 @@ apply_to_step(const Definition *definition, Progression *saga, const Event *even
 			if (event->attempt != step->attempts + !step->outstanding)
 				return false;
 			step->attempts = event->attempt;
+			step->late = step->outstanding;
 			step->outstanding = true;
 			step->due_at = event->due_at;
 			return true;
@@ -296,10 +313,15 @@ apply_to_step(const Definition *definition, Progression *saga, const Event *even
 				return false;
 			step->phase = STEP_SKIPPED;
 			return true;
+		case EVENT_WITHDRAWING:
+			if (!must_withdraw(definition, saga, event->step))
+				return false;
+			step->withdrawing = true;
+			return true;
 		default:
 			if (!ends_attempt(step, event))
 				return false;
-			step->outstanding = false;
+			step->outstanding = step->withdrawing = step->late = false;
 			if (event->kind == EVENT_SUCCEEDED)
 				step->phase = phase_on_success[event->op];
 			else
@@ -412,6 +434,8 @@ machine_next(const Definition *definition, const Progression *saga, TimestampTz 
 	{
 		const StepState *step = &saga->steps[i];
 
+		if (must_withdraw(definition, saga, i))
+			return (Command){COMMAND_WITHDRAW, i, OP_ACTION, step->attempts};
 		if (!step_is_active(step) || step->due_at > now)
 			continue;
 
@@ -434,6 +458,60 @@ machine_wake_at(const Definition *definition, const Progression *saga)
 
 	for (int i = 0; i < definition->step_count; i++)
 		if (step_is_active(&saga->steps[i]))
-			at = Min(at, saga->steps[i].due_at);
+			at = must_withdraw(definition, saga, i) ? 0 : Min(at, saga->steps[i].due_at);
 	return at;
+}
+
+/* Some action, confirm or compensation has failed, and is being tried again. */
+bool
+machine_is_retrying(const Definition *definition, const Progression *saga)
+{
+	for (int i = 0; i < definition->step_count; i++)
+	{
+		const StepState *step = &saga->steps[i];
+
+		if (step_is_active(step) && step->attempts - step->outstanding > step->forgiven)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * From when the saga is behind, as far as this state tells: now if it is retrying or an answer is
+ * late, else from its deadline if it is turning back.  NEVER if it only waits as it was meant to.
+ */
+TimestampTz
+machine_late_from(const Definition *definition, const Progression *saga, TimestampTz now)
+{
+	if (saga_has_ended(saga->state) || saga_needs_person(saga->state))
+		return NEVER;
+
+	TimestampTz deadline = machine_is_aborting(saga) ? saga->deadline : NEVER;
+	bool late = machine_is_retrying(definition, saga);
+
+	for (int i = 0; i < definition->step_count; i++)
+		late |= saga->steps[i].late;
+	return late ? Min(now, deadline) : deadline;
+}
+
+/* False for a stored state that no events lead to, and from which the saga could not go on. */
+bool
+machine_is_consistent(const Definition *definition, const Progression *saga)
+{
+	bool under_way = !saga_has_ended(saga->state) && !saga_needs_person(saga->state);
+	bool any_active = false;
+
+	for (int i = 0; i < definition->step_count; i++)
+	{
+		const StepState *step = &saga->steps[i];
+		bool active = step_is_active(step);
+
+		if (step->phase > STEP_CONFIRMED || step->forgiven < 0 || step->attempts < step->forgiven ||
+			(step->outstanding && !active) ||
+			(active && definition->steps[i].targets[current_op(step)].kind == TARGET_NONE))
+			return false;
+		any_active |= active;
+	}
+	return any_active == under_way ||
+		   (definition->kind == DEFINES_TRANSACTION && saga->state == SAGA_RUNNING);
 }

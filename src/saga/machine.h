@@ -47,11 +47,14 @@ typedef enum StepPhase
 typedef struct StepState
 {
 	StepPhase phase;
-	bool outstanding; /* an attempt has begun and not ended */
-	bool maybe_acted; /* some attempt of the action has an unknown outcome */
-	int attempts;     /* of the current op */
-	int forgiven;     /* attempts before the last saga_retry() */
-	int32 sink_id;    /* that has the outstanding attempt; the caller's to keep */
+	bool outstanding;  /* an attempt has begun and not ended */
+	bool maybe_acted;  /* some attempt of the action has an unknown outcome */
+	bool withdrawing;  /* the outstanding attempt's message has been asked back */
+	bool late;         /* the outstanding attempt has been given more time */
+	int attempts;      /* of the current op */
+	int forgiven;      /* attempts before the last saga_retry() */
+	int32 sink_id;     /* that has the outstanding attempt; the caller's to keep */
+	pg_uuid_t message; /* the outstanding attempt's, or zeroes; the caller's too */
 
 	/* Of the next attempt, or of the outstanding one's time-out; NEVER if it has none. */
 	TimestampTz due_at;
@@ -79,6 +82,7 @@ typedef enum EventKind
 	EVENT_RESOLVE,
 	EVENT_COMMIT, /* the application has decided, whatever attempts are under way */
 	EVENT_ROLLBACK,
+	EVENT_WITHDRAWING,
 } EventKind;
 
 #define ANY_ATTEMPT 0
@@ -100,6 +104,7 @@ typedef enum CommandKind
 	COMMAND_NONE,
 	COMMAND_START,    /* answer with EVENT_STARTED or EVENT_SKIPPED */
 	COMMAND_TIME_OUT, /* an outstanding attempt is due; end it, or start it again with a new time */
+	COMMAND_WITHDRAW, /* ask an attempt's message back, and answer with EVENT_WITHDRAWING */
 } CommandKind;
 
 typedef struct Command
@@ -133,6 +138,10 @@ extern Command machine_next(const Definition *definition, const Progression *sag
 extern TimestampTz machine_wake_at(const Definition *definition, const Progression *saga);
 extern bool machine_deadline_applies(const Definition *definition, const Progression *saga);
 extern bool machine_has_given_up(const Definition *definition, const Progression *saga);
+extern bool machine_is_consistent(const Definition *definition, const Progression *saga);
+extern bool machine_is_retrying(const Definition *definition, const Progression *saga);
+extern TimestampTz machine_late_from(const Definition *definition, const Progression *saga,
+									 TimestampTz now);
 extern bool machine_is_aborting(const Progression *saga);
 extern bool machine_only_goes_forward(const Definition *definition, const Progression *saga);
 extern bool machine_holds_locks(const Definition *definition, const Progression *saga);

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -30,8 +31,17 @@ enum
 	MAIL_DETAIL, /* beside an answer, that answer's content type */
 	MAIL_RESULT,
 	MAIL_ANSWER, /* a result as it was received: the dispatcher leaves the parsing to executors */
+	MAIL_ERROR_KIND,
+	MAIL_NEWS,
+	MAIL_MESSAGE,
 	MAIL_COLUMNS,
 };
+
+/* What a name that is not in its list is read as. */
+#define UNREADABLE EVENT_TICK
+
+static const char *const news_names[] = {"none",       "failure", "death", "sole_death",
+										 "withdrawal", "loss",    NULL};
 
 static void
 insert_mail(const Mail *mail, Oid owner, const Report *report)
@@ -60,6 +70,9 @@ insert_mail(const Mail *mail, Oid owner, const Report *report)
 										report->answer, (int) report->answer_size))
 								  : 0,
 						 !answered},
+		[MAIL_ERROR_KIND] = argument_text(ending->error_kind),
+		[MAIL_NEWS] = argument_text(mail->news != NEWS_OF_NOTHING ? news_names[mail->news] : NULL),
+		[MAIL_MESSAGE] = {UUIDPGetDatum(&mail->message), mail->news == NEWS_OF_NOTHING},
 	};
 
 	table_write_row(catalog()->saga_mail, NULL, columns, MAIL_COLUMNS);
@@ -89,7 +102,10 @@ mail_answer(const Answer *answer)
 	Mail mail = {answer->attempt,
 				 {judge_report(report), .code = succeeded || !report->code[0] ? NULL : report->code,
 				  .detail = succeeded ? NULL : report->error, .maybe_acted = report->maybe_acted,
-				  .retry_after = report->retry_after, .policy = answer->policy}};
+				  .retry_after = report->retry_after, .policy = answer->policy,
+				  .error_kind = answer->error_kind},
+				 .news = answer->news,
+				 .message = answer->message};
 
 	if (OidIsValid(owner))
 		insert_mail(&mail, owner, report);
@@ -104,6 +120,18 @@ mail_crash(const AttemptId *attempt, Oid owner)
 			  owner);
 }
 
+/* -1 if it is none of them. */
+static int
+find_name(Datum value, const char *const *names)
+{
+	const char *name = TextDatumGetCString(value);
+
+	for (int i = 0; names[i]; i++)
+		if (strcmp(names[i], name) == 0)
+			return i;
+	return -1;
+}
+
 static Mail
 read_mail(TupleTableSlot *row)
 {
@@ -111,11 +139,13 @@ read_mail(TupleTableSlot *row)
 
 	const Datum *values = row->tts_values;
 	const bool *nulls = row->tts_isnull;
+	int kind = find_name(values[MAIL_KIND], event_names);
+	int news = nulls[MAIL_NEWS] ? NEWS_OF_NOTHING : find_name(values[MAIL_NEWS], news_names);
 	Mail mail = {
 		{*DatumGetUUIDP(values[MAIL_SAGA_ID]), DatumGetInt32(values[MAIL_STEP]),
 		 DatumGetInt32(values[MAIL_OP]), DatumGetInt32(values[MAIL_ATTEMPT])},
 		{
-			.kind = options_choose("kind", TextDatumGetCString(values[MAIL_KIND]), event_names),
+			.kind = kind < 0 || news < 0 ? UNREADABLE : kind,
 			.code = nulls[MAIL_CODE] ? NULL : TextDatumGetCString(values[MAIL_CODE]),
 			.detail = nulls[MAIL_DETAIL] ? NULL : TextDatumGetCString(values[MAIL_DETAIL]),
 			.result = nulls[MAIL_RESULT] ? NULL : DatumGetJsonbPCopy(values[MAIL_RESULT]),
@@ -124,11 +154,15 @@ read_mail(TupleTableSlot *row)
 			.policy = {DatumGetInt32(values[MAIL_MAX_ATTEMPTS]),
 					   DatumGetInt64(values[MAIL_BACKOFF]),
 					   DatumGetInt64(values[MAIL_MAX_BACKOFF])},
+			.error_kind =
+				nulls[MAIL_ERROR_KIND] ? NULL : TextDatumGetCString(values[MAIL_ERROR_KIND]),
 		},
 		DatumGetBool(values[MAIL_UNRECORDED]),
+		Max(news, NEWS_OF_NOTHING),
+		nulls[MAIL_MESSAGE] ? (pg_uuid_t){{0}} : *DatumGetUUIDP(values[MAIL_MESSAGE]),
 	};
 
-	if (!nulls[MAIL_ANSWER])
+	if (!nulls[MAIL_ANSWER] && mail.ending.kind == EVENT_SUCCEEDED)
 	{
 		bytea *answer = DatumGetByteaPP(values[MAIL_ANSWER]);
 		const char *content_type = mail.ending.detail;
@@ -139,16 +173,23 @@ read_mail(TupleTableSlot *row)
 	return mail;
 }
 
-/* Removes a saga's mail and returns it as a list of Mail, oldest first.  Needs the saga's lock. */
-List *
-mail_take(const pg_uuid_t *saga)
+bool
+mail_is_readable(const Mail *mail, const Definition *definition)
+{
+	return mail->ending.kind == EVENT_CANCEL ||
+		   (mail->ending.kind >= EVENT_SUCCEEDED && mail->ending.kind <= EVENT_UNKNOWN &&
+			mail->to.step >= 0 && mail->to.step < definition->step_count && mail->to.op >= 0 &&
+			mail->to.op < OP_COUNT);
+}
+
+static List *
+take_from(Oid table, const char *index, const pg_uuid_t *saga)
 {
 	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(saga));
 	IndexReader reader;
 	List *taken = NIL;
 
-	index_reader_open(&reader, catalog()->saga_mail, catalog()->saga_mail_saga_index, SnapshotSelf,
-					  1);
+	index_reader_open(&reader, table, index, SnapshotSelf, 1);
 	index_rescan(reader.scan, &key, 1, NULL, 0);
 	while (index_reader_next(&reader, ForwardScanDirection))
 	{
@@ -156,8 +197,22 @@ mail_take(const pg_uuid_t *saga)
 
 		*mail = read_mail(reader.row);
 		taken = lappend(taken, mail);
-		table_delete_row(catalog()->saga_mail, &reader.row->tts_tid);
+		table_delete_row(table, &reader.row->tts_tid);
 	}
 	index_reader_close(&reader);
 	return taken;
+}
+
+/* Removes a saga's mail and returns it as a list of Mail, oldest first.  Needs the saga's lock. */
+List *
+mail_take(const pg_uuid_t *saga)
+{
+	return take_from(catalog()->saga_mail, "saga_mail_saga", saga);
+}
+
+List *
+mail_take_set_aside(const pg_uuid_t *saga)
+{
+	return take_from(get_relname_relid("saga_mail_aside", catalog()->schema),
+					 "saga_mail_aside_saga", saga);
 }

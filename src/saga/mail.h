@@ -13,6 +13,8 @@ typedef struct Mail
 	AttemptId to;
 	Ending ending;
 	bool unrecorded; /* the attempt's transaction was lost, so the saga does not know of it */
+	MessageNews news;
+	pg_uuid_t message; /* that the news is of */
 } Mail;
 
 extern void mail_send(const Mail *mail, Oid owner);
@@ -20,5 +22,7 @@ extern void mail_answer(const Answer *answer);
 extern void mail_crash(const AttemptId *attempt, Oid owner);
 
 extern List *mail_take(const pg_uuid_t *saga);
+extern List *mail_take_set_aside(const pg_uuid_t *saga);
+extern bool mail_is_readable(const Mail *mail, const Definition *definition);
 
 #endif

@@ -39,6 +39,9 @@ mailbox_child(const Run *run, int step)
 {
 	char *text = json_scalar_text(mailbox_get(run, child_key(step)));
 
+	if (!text)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("saga %s has no record of its child", uuid_text(&run->id)));
 	return DatumGetUUIDP(DirectFunctionCall1(uuid_in, CStringGetDatum(text)));
 }
 
@@ -77,9 +80,52 @@ mailbox_take_early_reply(Run *run, const AttemptId *attempt, Ending *ending)
 	char *refusal = json_scalar_text(json_member(reply, "refusal"));
 
 	*ending = (Ending){refusal ? EVENT_REFUSED : EVENT_SUCCEEDED, .detail = refusal,
-					   .result = JsonbValueToJsonb(json_member(reply, "result"))};
+					   .result = JsonbValueToJsonb(json_member(reply, "result")),
+					   .error_kind = refusal ? REFUSING_REPLY : NULL};
 	mailbox_put(run, reply_key(attempt), json_string(NULL));
 	return true;
+}
+
+static char *
+failure_key(int step)
+{
+	return psprintf("failure %d", step);
+}
+
+void
+mailbox_keep_failure(Run *run, int step, const Ending *failure)
+{
+	JsonMember members[] = {{"dead", {jbvBool, .val.boolean = failure->kind == EVENT_REFUSED}},
+							{"detail", json_string(failure->detail)},
+							{"kind", json_string(failure->error_kind)}};
+
+	mailbox_put(run, failure_key(step), json_value(json_object_of(members, lengthof(members))));
+}
+
+/* False if there has been none. */
+bool
+mailbox_failure(const Run *run, int step, Ending *failure)
+{
+	JsonbValue *kept = run->mailbox ? mailbox_get(run, failure_key(step)) : NULL;
+
+	if (!kept)
+		return false;
+
+	Jsonb *stored = JsonbValueToJsonb(kept);
+	JsonbValue *dead = json_member(stored, "dead");
+
+	*failure =
+		(Ending){dead && dead->val.boolean ? EVENT_REFUSED : EVENT_UNKNOWN,
+				 .detail = json_scalar_text(json_member(stored, "detail")), .maybe_acted = true,
+				 .error_kind = json_scalar_text(json_member(stored, "kind"))};
+	return true;
+}
+
+void
+mailbox_forget_failure(Run *run, int step)
+{
+	if (run->mailbox && mailbox_get(run, failure_key(step)))
+		mailbox_put(run, failure_key(step), json_string(NULL));
 }
 
 /* Steps that have not begun wait for one of these or for the given one, so they do not count. */

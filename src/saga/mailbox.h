@@ -13,6 +13,11 @@ extern const pg_uuid_t *mailbox_child(const Run *run, int step);
 extern void mailbox_keep_early_reply(Run *run, const Mail *mail);
 extern bool mailbox_take_early_reply(Run *run, const AttemptId *attempt, Ending *ending);
 
+/* The latest failure to deliver a step's message.  It is a refusal once the message is dead. */
+extern void mailbox_keep_failure(Run *run, int step, const Ending *failure);
+extern bool mailbox_failure(const Run *run, int step, Ending *failure);
+extern void mailbox_forget_failure(Run *run, int step);
+
 extern Jsonb *mailbox_first_results(Run *run, const AttemptId *attempt);
 extern void mailbox_keep_unknown_at(Run *run, int step, TimestampTz at);
 extern TimestampTz mailbox_unknown_at(const Run *run, int step);

@@ -6,9 +6,11 @@
 #include "utils/timestamp.h"
 
 #include "log/enqueue.h"
+#include "log/fetch.h"
 #include "saga/family.h"
 #include "saga/mailbox.h"
 #include "saga/perform.h"
+#include "saga/step_codec.h"
 #include "saga/target.h"
 #include "shared/registry.h"
 #include "undo/undo.h"
@@ -45,6 +47,12 @@ bool
 command_runs_user_code(const Run *run, Command command)
 {
 	return target_runs_here(&run->definition->steps[command.step].targets[command.op]);
+}
+
+static StepState *
+state_of(const Attempt *attempt)
+{
+	return &attempt->run->progression.steps[attempt->id.step];
 }
 
 /* Each branch of a transaction has its own. */
@@ -159,20 +167,48 @@ is_kept_off_locks(const Attempt *attempt)
 		   !machine_only_goes_forward(attempt->run->definition, &attempt->run->progression);
 }
 
+/* Sets whether the function has called ours on its own saga. */
+static Jsonb *
+call_function(const Attempt *attempt, bool *reentered)
+{
+	Jsonb *volatile result = NULL;
+
+	run_enter_function(attempt->run);
+	PG_TRY();
+	{
+		result =
+			user_function_call(attempt->target->name, make_context(attempt), time_allowed(attempt));
+	}
+	PG_FINALLY();
+	{
+		*reentered = run_leave_function();
+	}
+	PG_END_TRY();
+	return result;
+}
+
+/* What the function has said to its own saga counts as said while its attempt was under way. */
 static void
 run_function(const Attempt *attempt)
 {
+	bool reentered;
+	ListCell *cell;
+
 	if (attempt->step->targets[OP_COMPENSATION].kind == TARGET_UNDO)
 		undo_join(&attempt->id.saga, attempt->step->name);
 	if (!is_kept_off_locks(attempt))
 		undo_act_for(&attempt->id.saga);
 
-	Jsonb *result =
-		user_function_call(attempt->target->name, make_context(attempt), time_allowed(attempt));
+	Jsonb *result = call_function(attempt, &reentered);
+	List *mail = reentered ? mail_take(&attempt->id.saga) : NIL;
 
+	if (reentered)
+		run_reread(attempt->run);
 	if (attempt->id.op == OP_ACTION)
 		coordinator_check_result(attempt->run, result);
 	begin(attempt, 0);
+	foreach(cell, mail)
+		coordinator_deliver(attempt->run, lfirst(cell));
 	coordinator_end_attempt(attempt->run, &attempt->id,
 							&(Ending){EVENT_SUCCEEDED, .result = result});
 }
@@ -251,26 +287,50 @@ call_sink(const Attempt *attempt)
 				 target->policy.timeout};
 	Jsonb *body = target->function || target->implied ? make_context(attempt) : make_body(attempt);
 
-	calls_enqueue(sink_id, &call, run_headers(attempt->run), body, deadline_of(attempt));
-	attempt->run->progression.steps[attempt->id.step].sink_id = sink_id;
+	state_of(attempt)->message =
+		calls_enqueue(sink_id, &call, run_headers(attempt->run), body, deadline_of(attempt));
+	state_of(attempt)->sink_id = sink_id;
 	FAULT_POINT("call_enqueued %s", op_names[attempt->id.op]);
 	begin_watching_sink(attempt);
 }
 
-/* The key keeps a compensation behind its action. */
+/*
+ * All messages of a step share a key, which keeps a compensation behind its action.  Events take
+ * the saga's, so that they arrive in order.  Work that is replied to must wait for no other step.
+ */
+static const char *
+message_key(const Attempt *attempt)
+{
+	const Target *action = &attempt->step->targets[OP_ACTION];
+
+	if ((action->kind == TARGET_PUBLISH ? action : attempt->target)->await_reply)
+		return psprintf("%s-%d", attempt->saga_id, attempt->id.step + 1);
+	return attempt->run->key ? attempt->run->key : attempt->saga_id;
+}
+
 static void
 publish(const Attempt *attempt)
 {
-	const Run *run = attempt->run;
-	Jsonb *headers = call_add_attempt_headers(run_headers(run), &attempt->id);
-
-	enqueue_own(attempt->target->name, run->key ? run->key : attempt->saga_id, headers,
+	enqueue_own(attempt->target->name, message_key(attempt),
+				call_add_attempt_headers(run_headers(attempt->run), &attempt->id),
 				make_body(attempt), NEVER);
+	succeed(attempt);
+}
+
+/* The message is of no use once its attempt is over, as it is at once if the reply came early. */
+static void
+publish_and_await(const Attempt *attempt)
+{
+	StepState *state = state_of(attempt);
+
+	state->message = (pg_uuid_t){{0}};
 	begin(attempt, timeout_or_default(attempt));
-	if (attempt->target->await_reply)
-		coordinator_take_early_reply(attempt->run, &attempt->id);
-	else
-		end(attempt, EVENT_SUCCEEDED, NULL);
+	coordinator_take_early_reply(attempt->run, &attempt->id);
+	if (state->outstanding)
+		state->message =
+			enqueue_awaited(attempt->target->name, message_key(attempt),
+							call_add_attempt_headers(run_headers(attempt->run), &attempt->id),
+							make_body(attempt), state->due_at);
 }
 
 static void
@@ -305,7 +365,10 @@ start(const Attempt *attempt)
 			call_sink(attempt);
 			break;
 		case TARGET_PUBLISH:
-			publish(attempt);
+			if (attempt->target->await_reply)
+				publish_and_await(attempt);
+			else
+				publish(attempt);
 			break;
 		case TARGET_SIGNAL:
 			begin(attempt, attempt->target->policy.timeout);
@@ -327,6 +390,55 @@ start(const Attempt *attempt)
 	}
 }
 
+/* It leaves the log only once it is parked or answered, so the second look must be the later. */
+static bool
+call_is_stored(const StepState *state)
+{
+	Row row;
+
+	PushActiveSnapshot(GetLatestSnapshot());
+
+	bool found = fetch_one_logged(&state->message, &row);
+
+	PopActiveSnapshot();
+	PushActiveSnapshot(GetLatestSnapshot());
+	found = found || fetch_parked(&state->message, state->sink_id, &row);
+	PopActiveSnapshot();
+	return found;
+}
+
+/* A call that is gone may just have been answered, so the news goes by mail, behind that answer. */
+static void
+watch_sink(const Attempt *attempt)
+{
+	const StepState *state = state_of(attempt);
+
+	if (sink_look_up(attempt->target->name, GetActiveSnapshot()).id != state->sink_id)
+	{
+		end(attempt, EVENT_UNKNOWN, "the sink was dropped");
+		return;
+	}
+	if (step_has_message(state) && !call_is_stored(state))
+		mail_send(&(Mail){attempt->id, {EVENT_UNKNOWN}, .news = NEWS_OF_LOSS, state->message},
+				  attempt->run->owner);
+	begin_watching_sink(attempt);
+}
+
+static void
+give_up_on_reply(const Attempt *attempt)
+{
+	Ending ending = {EVENT_UNKNOWN, .detail = "timed out waiting for a reply"};
+	Ending failure;
+
+	if (mailbox_failure(attempt->run, attempt->id.step, &failure))
+	{
+		failure.detail = psprintf("%s; %s", ending.detail, failure.detail);
+		failure.error_kind = psprintf("%s; %s", ending.detail, failure.error_kind);
+		ending = failure;
+	}
+	coordinator_end_attempt(attempt->run, &attempt->id, &ending);
+}
+
 static void
 handle_time_out(const Attempt *attempt)
 {
@@ -335,14 +447,10 @@ handle_time_out(const Attempt *attempt)
 	switch (attempt->target->kind)
 	{
 		case TARGET_SINK:
-			if (sink_look_up(attempt->target->name, GetActiveSnapshot()).id ==
-				run->progression.steps[attempt->id.step].sink_id)
-				begin_watching_sink(attempt);
-			else
-				end(attempt, EVENT_UNKNOWN, "the sink was dropped");
+			watch_sink(attempt);
 			break;
 		case TARGET_PUBLISH:
-			end(attempt, EVENT_UNKNOWN, "timed out waiting for a reply");
+			give_up_on_reply(attempt);
 			break;
 		case TARGET_SIGNAL:
 			end(attempt, EVENT_FAILED, "timed out waiting for the signal");
@@ -367,6 +475,8 @@ perform(Run *run, Command command)
 	uuid_to_text(&run->id, attempt.saga_id);
 	if (command.kind == COMMAND_TIME_OUT)
 		handle_time_out(&attempt);
+	else if (command.kind == COMMAND_WITHDRAW)
+		coordinator_begin_withdrawal(run, command.step);
 	else if (step->when && command.op == OP_ACTION &&
 			 !run->progression.steps[command.step].maybe_acted &&
 			 !condition_holds(&attempt, step->when))

@@ -2,7 +2,7 @@
 
 #include "access/xact.h"
 #include "common/hashfn.h"
-#include "libpq/pqformat.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -10,6 +10,7 @@
 
 #include "saga/definitions.h"
 #include "saga/run.h"
+#include "saga/step_codec.h"
 #include "util/catalog.h"
 #include "util/compat.h"
 #include "util/ids.h"
@@ -46,11 +47,16 @@ enum
 	RUN_DEPTH,
 	RUN_HEADERS,
 	RUN_PLAN,
+	RUN_SET_ASIDE_FROM,
+	RUN_LAST_ERROR,
+	RUN_ERROR_KIND,
+	RUN_RETRYING,
+	RUN_LATE_FROM,
 	RUN_COLUMNS,
 };
 
-#define FLAG_OUTSTANDING 0x1
-#define FLAG_MAYBE_ACTED 0x2
+static const pg_uuid_t *in_function_of;
+static bool function_has_looked;
 
 static uint64
 lock_id(const pg_uuid_t *id)
@@ -64,56 +70,172 @@ run_lock_tag(const pg_uuid_t *id)
 	return lock_tag(LOCK_SPACE_SAGA, lock_id(id));
 }
 
-/* To the end of the transaction. */
+/* The open transaction, other than ours, that has changed the saga's row; or none. */
+static TransactionId
+find_holder(const pg_uuid_t *id)
+{
+	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(id));
+	SnapshotData dirty;
+
+	InitDirtySnapshot(dirty);
+	if (!table_find_row(catalog()->saga_runs, "saga_runs_pkey", &dirty, &key, 1, NULL, NULL, 0))
+		return InvalidTransactionId;
+	return TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+}
+
+/* For whoever has just got the lock.  Nobody can come to hold the saga while that is kept. */
+bool
+run_is_held(const pg_uuid_t *id)
+{
+	return TransactionIdIsValid(find_holder(id));
+}
+
+/* To the end of the transaction.  The lock is not kept while waiting for a holder, who may need it.
+ */
 bool
 run_lock(const pg_uuid_t *id, bool wait)
 {
-	return lock_acquire(LOCK_SPACE_SAGA, lock_id(id), ExclusiveLock, wait);
+	LOCKTAG tag = run_lock_tag(id);
+
+	for (;;)
+	{
+		LockAcquireResult result = LockAcquire(&tag, ExclusiveLock, false, !wait);
+
+		if (result != LOCKACQUIRE_OK)
+			return result != LOCKACQUIRE_NOT_AVAIL;
+
+		TransactionId holder = find_holder(id);
+
+		if (!TransactionIdIsValid(holder))
+			return true;
+		LockRelease(&tag, ExclusiveLock, false);
+		if (!wait)
+			return false;
+		XactLockTableWait(holder, NULL, NULL, XLTW_None);
+	}
 }
 
-/* In network byte order, so that a dump can be restored on any machine. */
-static Datum
-encode_steps(const Run *run)
+/* For sessions, which call run_unlock() when they have saved the run or left it as it was. */
+Run *
+run_lock_and_reread(Run *run)
 {
-	StringInfoData out;
+	run_lock(&run->id, true);
 
-	pq_begintypsend(&out);
-	for (int i = 0; i < run->definition->step_count; i++)
-	{
-		const StepState *step = &run->progression.steps[i];
+	Run *locked = run_find(&run->id, SnapshotSelf);
 
-		pq_sendint8(&out, step->phase);
-		pq_sendint8(&out, (step->outstanding ? FLAG_OUTSTANDING : 0) |
-							  (step->maybe_acted ? FLAG_MAYBE_ACTED : 0));
-		pq_sendint32(&out, step->attempts);
-		pq_sendint32(&out, step->forgiven);
-		pq_sendint32(&out, step->sink_id);
-		pq_sendint64(&out, step->due_at);
-	}
-	return PointerGetDatum(pq_endtypsend(&out));
+	run = locked ? locked : run;
+	run->locked_by_session = true;
+	return run;
 }
 
-static StepState *
-decode_steps(Datum stored, int count)
+void
+run_unlock(Run *run)
 {
-	bytea *bytes = DatumGetByteaPP(stored);
-	StringInfoData in = {VARDATA_ANY(bytes), (int) VARSIZE_ANY_EXHDR(bytes)};
-	StepState *steps = palloc(count * sizeof(StepState));
+	LOCKTAG tag = run_lock_tag(&run->id);
 
-	for (int i = 0; i < count; i++)
+	if (run->locked_by_session)
+		LockRelease(&tag, ExclusiveLock, false);
+	run->locked_by_session = false;
+}
+
+/* What the function is told of the saga must be all that has happened to it. */
+void
+run_enter_function(Run *run)
+{
+	if (run->changed)
 	{
-		steps[i].phase = pq_getmsgbyte(&in);
-
-		int flags = pq_getmsgbyte(&in);
-
-		steps[i].outstanding = flags & FLAG_OUTSTANDING;
-		steps[i].maybe_acted = flags & FLAG_MAYBE_ACTED;
-		steps[i].attempts = (int) pq_getmsgint(&in, 4);
-		steps[i].forgiven = (int) pq_getmsgint(&in, 4);
-		steps[i].sink_id = (int32) pq_getmsgint(&in, 4);
-		steps[i].due_at = pq_getmsgint64(&in);
+		run_save(run, GetCurrentTimestamp());
+		run_reread(run);
 	}
-	return steps;
+	in_function_of = &run->id;
+	function_has_looked = false;
+}
+
+bool
+run_leave_function(void)
+{
+	in_function_of = NULL;
+	return function_has_looked;
+}
+
+bool
+run_is_in_function(const pg_uuid_t *id)
+{
+	return in_function_of && uuids_equal(in_function_of, id);
+}
+
+static const char *
+text_or_null(const Datum *values, const bool *nulls, int column)
+{
+	return nulls[column] ? NULL : TextDatumGetCString(values[column]);
+}
+
+static TimestampTz
+time_or_never(const Datum *values, const bool *nulls, int column)
+{
+	return nulls[column] ? NEVER : DatumGetTimestampTz(values[column]);
+}
+
+/* All but the definition and the steps.  In their place the run has a definition with no steps. */
+static Run
+read_row(const Datum *values, const bool *nulls)
+{
+	Definition *empty = palloc(sizeof(Definition));
+	Run run = {
+		.id = *DatumGetUUIDP(values[RUN_ID]),
+		.definition = empty,
+		.owner = DatumGetObjectId(values[RUN_OWNER]),
+		.progression = {SAGA_STUCK, DatumGetBool(values[RUN_ABORT_WANTED]),
+						time_or_never(values, nulls, RUN_DEADLINE)},
+		.started_at = DatumGetTimestampTz(values[RUN_STARTED_AT]),
+		.ended_at = time_or_never(values, nulls, RUN_ENDED_AT),
+		.wake_at = time_or_never(values, nulls, RUN_WAKE_AT),
+		.entry_count = DatumGetInt32(values[RUN_ENTRY_COUNT]),
+		.key = text_or_null(values, nulls, RUN_KEY),
+		.error = text_or_null(values, nulls, RUN_ERROR),
+		.error_kind = text_or_null(values, nulls, RUN_ERROR_KIND),
+		.last_error = text_or_null(values, nulls, RUN_LAST_ERROR),
+		.set_aside_from = text_or_null(values, nulls, RUN_SET_ASIDE_FROM),
+		.late_from = time_or_never(values, nulls, RUN_LATE_FROM),
+		.input = values[RUN_INPUT],
+		.results = values[RUN_RESULTS],
+		.mailbox = nulls[RUN_MAILBOX] ? 0 : values[RUN_MAILBOX],
+		.headers = nulls[RUN_HEADERS] ? 0 : values[RUN_HEADERS],
+		.plan = nulls[RUN_PLAN] ? 0 : values[RUN_PLAN],
+		.steps = values[RUN_STEPS],
+	};
+
+	*empty = (Definition){
+		.id = DatumGetInt32(values[RUN_DEFINITION_ID]), .name = "set aside", .pivot = NO_STEP};
+	if (!nulls[RUN_PARENT_ID])
+	{
+		run.depth = DatumGetInt32(values[RUN_DEPTH]);
+		run.parent = (AttemptId){
+			*DatumGetUUIDP(values[RUN_PARENT_ID]), DatumGetInt32(values[RUN_PARENT_STEP]),
+			DatumGetInt32(values[RUN_PARENT_OP]), DatumGetInt32(values[RUN_PARENT_ATTEMPT])};
+	}
+	return run;
+}
+
+/* Leaves the steps zeroed. */
+void
+run_read_definition(Run *run)
+{
+	run->definition = run->plan ? definitions_from_plan(DatumGetJsonbP(run->plan))
+								: definitions_get(run->definition->id);
+	run->progression.steps = palloc0(run->definition->step_count * sizeof(StepState));
+}
+
+void
+run_read_progression(Run *run, const char *state)
+{
+	run_read_definition(run);
+	run->progression.state = options_choose("state", state, saga_state_names);
+	if (!step_codec_decode(run->steps, run->progression.steps, run->definition->step_count) ||
+		!machine_is_consistent(run->definition, &run->progression))
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("the stored steps of saga %s do not fit its definition and state",
+					   uuid_text(&run->id)));
 }
 
 /* NULL if there is no such saga.  The holder of its lock passes SnapshotSelf. */
@@ -129,63 +251,56 @@ run_find(const pg_uuid_t *id, Snapshot snapshot)
 	if (!stored)
 		return NULL;
 
-	const Definition *definition = nulls[RUN_PLAN]
-									   ? definitions_get(DatumGetInt32(values[RUN_DEFINITION_ID]))
-									   : definitions_from_plan(DatumGetJsonbP(values[RUN_PLAN]));
+	const char *state = TextDatumGetCString(values[RUN_STATE]);
 	Run *run = palloc(sizeof(Run));
 
-	*run = (Run){
-		.id = *id,
-		.definition = definition,
-		.owner = DatumGetObjectId(values[RUN_OWNER]),
-		.progression = {options_choose("state", TextDatumGetCString(values[RUN_STATE]),
-									   saga_state_names),
-						DatumGetBool(values[RUN_ABORT_WANTED]),
-						nulls[RUN_DEADLINE] ? NEVER : DatumGetTimestampTz(values[RUN_DEADLINE]),
-						decode_steps(values[RUN_STEPS], definition->step_count)},
-		.started_at = DatumGetTimestampTz(values[RUN_STARTED_AT]),
-		.ended_at = nulls[RUN_ENDED_AT] ? NEVER : DatumGetTimestampTz(values[RUN_ENDED_AT]),
-		.wake_at = nulls[RUN_WAKE_AT] ? NEVER : DatumGetTimestampTz(values[RUN_WAKE_AT]),
-		.entry_count = DatumGetInt32(values[RUN_ENTRY_COUNT]),
-		.key = nulls[RUN_KEY] ? NULL : TextDatumGetCString(values[RUN_KEY]),
-		.error = nulls[RUN_ERROR] ? NULL : TextDatumGetCString(values[RUN_ERROR]),
-		.input = values[RUN_INPUT],
-		.results = values[RUN_RESULTS],
-		.mailbox = nulls[RUN_MAILBOX] ? 0 : values[RUN_MAILBOX],
-		.headers = nulls[RUN_HEADERS] ? 0 : values[RUN_HEADERS],
-		.plan = nulls[RUN_PLAN] ? 0 : values[RUN_PLAN],
-		.stored = stored,
-	};
-	if (!nulls[RUN_PARENT_ID])
-	{
-		run->depth = DatumGetInt32(values[RUN_DEPTH]);
-		run->parent = (AttemptId){
-			*DatumGetUUIDP(values[RUN_PARENT_ID]), DatumGetInt32(values[RUN_PARENT_STEP]),
-			DatumGetInt32(values[RUN_PARENT_OP]), DatumGetInt32(values[RUN_PARENT_ATTEMPT])};
-	}
+	*run = read_row(values, nulls);
+	run->stored = stored;
+	if (run->set_aside_from)
+		run->progression.state = options_choose("state", state, saga_state_names);
+	else
+		run_read_progression(run, state);
 	return run;
 }
 
-/* For a look without the lock. */
+/* A snapshot from before a wait for the table could miss the rows that pg_repack has rewritten. */
+static void
+push_latest_snapshot(void)
+{
+	LockRelationOid(catalog()->saga_runs, AccessShareLock);
+	PushActiveSnapshot(GetLatestSnapshot());
+}
+
+static void
+pop_latest_snapshot(void)
+{
+	PopActiveSnapshot();
+	UnlockRelationOid(catalog()->saga_runs, AccessShareLock);
+}
+
+/* For a look without the lock.  Every function that acts on a saga begins with this. */
 Run *
 run_find_latest(const pg_uuid_t *id)
 {
-	PushActiveSnapshot(GetLatestSnapshot());
+	function_has_looked |= run_is_in_function(id);
+	push_latest_snapshot();
 
 	Run *run = run_find(id, GetActiveSnapshot());
 
-	PopActiveSnapshot();
+	pop_latest_snapshot();
 	return run;
 }
 
-Run *
-run_lock_and_reread(Run *run)
+/* For the holder of the lock, once its transaction has written the row. */
+void
+run_reread(Run *run)
 {
-	run_lock(&run->id, true);
+	const Run *stored = run_find(&run->id, SnapshotSelf);
 
-	Run *locked = run_find(&run->id, SnapshotSelf);
-
-	return locked ? locked : run;
+	if (!stored)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("saga %s has been deleted", uuid_text(&run->id)));
+	*run = *stored;
 }
 
 /* Equal exactly when the values are; jsonb's own hash takes -100 for 100. */
@@ -224,13 +339,15 @@ Oid
 run_owner(const pg_uuid_t *id)
 {
 	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(id));
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
 	Datum values[RUN_COLUMNS];
 	bool nulls[RUN_COLUMNS];
-	bool found = table_find_row(catalog()->saga_runs, "saga_runs_pkey", latest, &key, 1, values,
-								nulls, lengthof(values));
 
-	UnregisterSnapshot(latest);
+	push_latest_snapshot();
+
+	bool found = table_find_row(catalog()->saga_runs, "saga_runs_pkey", GetActiveSnapshot(), &key,
+								1, values, nulls, lengthof(values));
+
+	pop_latest_snapshot();
 	return found ? DatumGetObjectId(values[RUN_OWNER]) : InvalidOid;
 }
 
@@ -273,22 +390,27 @@ next_wake_at(const Run *run, TimestampTz now)
 	return wake_at > now ? wake_at : Min(run->wake_at, now);
 }
 
-void
-run_save(Run *run, TimestampTz now)
+/* A saga that is still behind keeps the time since which it has been. */
+static TimestampTz
+next_late_from(const Run *run, TimestampTz now)
 {
-	TimestampTz wake_at = next_wake_at(run, now);
+	TimestampTz late_from = machine_late_from(run->definition, &run->progression, now);
 
-	if (!run->changed && wake_at == run->wake_at)
-		return;
+	return late_from > now ? late_from : Min(run->late_from, late_from);
+}
 
+static void
+write_row(const Run *run, TimestampTz now)
+{
 	const Progression *progression = &run->progression;
+	bool retrying = machine_is_retrying(run->definition, progression);
 	bool nested = run->depth > 0;
 	NullableDatum columns[RUN_COLUMNS] = {
 		[RUN_ID] = argument(UUIDPGetDatum(&run->id)),
 		[RUN_STARTED_AT] = argument(TimestampTzGetDatum(run->started_at)),
 		[RUN_ENDED_AT] = {TimestampTzGetDatum(Min(run->ended_at, now)),
 						  !saga_has_ended(progression->state)},
-		[RUN_WAKE_AT] = {TimestampTzGetDatum(wake_at), wake_at == NEVER},
+		[RUN_WAKE_AT] = {TimestampTzGetDatum(run->wake_at), run->wake_at == NEVER},
 		[RUN_DEADLINE] = {TimestampTzGetDatum(progression->deadline),
 						  progression->deadline == NEVER},
 		[RUN_DEFINITION_ID] = {Int32GetDatum(run->definition->id), run->plan != 0},
@@ -299,7 +421,7 @@ run_save(Run *run, TimestampTz now)
 		[RUN_STATE] = argument_text(saga_state_names[progression->state]),
 		[RUN_CURRENT_STEP] = argument_text(run_current_steps(run)),
 		[RUN_KEY] = argument_text(run->key),
-		[RUN_STEPS] = argument(encode_steps(run)),
+		[RUN_STEPS] = argument(step_codec_encode(progression->steps, run->definition->step_count)),
 		[RUN_INPUT] = argument(run->input),
 		[RUN_RESULTS] = argument(run->results),
 		[RUN_ERROR] = argument_text(run->error),
@@ -311,16 +433,39 @@ run_save(Run *run, TimestampTz now)
 		[RUN_DEPTH] = {Int32GetDatum(run->depth), !nested},
 		[RUN_HEADERS] = {run->headers, !run->headers},
 		[RUN_PLAN] = {run->plan, !run->plan},
+		[RUN_SET_ASIDE_FROM] = argument_text(run->set_aside_from),
+		[RUN_LAST_ERROR] = argument_text(retrying ? run->last_error : NULL),
+		[RUN_ERROR_KIND] = argument_text(run->error_kind),
+		[RUN_RETRYING] = argument(BoolGetDatum(retrying)),
+		[RUN_LATE_FROM] = {TimestampTzGetDatum(run->late_from), run->late_from == NEVER},
 	};
 
 	table_write_row(catalog()->saga_runs, run->stored ? &run->stored->t_self : NULL, columns,
 					RUN_COLUMNS);
-	CommandCounterIncrement();
+}
+
+void
+run_save(Run *run, TimestampTz now)
+{
+	TimestampTz wake_at = next_wake_at(run, now);
+
+	if (!run->changed && wake_at == run->wake_at)
+		return;
 	run->wake_at = wake_at;
+	run->late_from = next_late_from(run, now);
+	write_row(run, now);
+	CommandCounterIncrement();
 }
 
 void
 run_log(Run *run, int step, Op op, int attempt, const char *outcome, const char *detail)
+{
+	run_log_with_kind(run, step, op, attempt, outcome, detail, NULL);
+}
+
+void
+run_log_with_kind(Run *run, int step, Op op, int attempt, const char *outcome, const char *detail,
+				  const char *error_kind)
 {
 	bool of_step = step != NO_STEP;
 	NullableDatum columns[] = {
@@ -332,6 +477,7 @@ run_log(Run *run, int step, Op op, int attempt, const char *outcome, const char 
 		argument_text(of_step ? op_names[op] : NULL),
 		argument_text(outcome),
 		argument_text(detail),
+		argument_text(error_kind),
 	};
 
 	table_write_row(catalog()->saga_entries, NULL, columns, lengthof(columns));

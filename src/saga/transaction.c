@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "saga/arguments.h"
+#include "saga/damage.h"
 #include "saga/parse.h"
 #include "saga/perform.h"
 #include "saga/transaction.h"
@@ -34,9 +35,11 @@ has_other_writes(void)
 											  GetCurrentCommandId(false) == clean_command);
 }
 
+/* It writes the row in any case, so that no decision comes before the caller's own work commits. */
 static void
 save(Run *run, bool was_clean)
 {
+	run->changed = true;
 	coordinator_launch(run);
 	if (!was_clean)
 		return;
@@ -73,6 +76,8 @@ addressed_transaction(FunctionCallInfo fcinfo, const char *function)
 {
 	Run *run = living_run(fcinfo, function);
 
+	if (run->set_aside_from)
+		run_read_definition(run);
 	if (run->definition->kind != DEFINES_TRANSACTION)
 		ereport(
 			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -87,6 +92,8 @@ static Run *
 lock_up_to_date(Run *run)
 {
 	run = run_lock_and_reread(run);
+	if (run_is_set_aside(run))
+		damage_resume(run);
 	coordinator_tick(run, GetCurrentTimestamp());
 	return run;
 }

@@ -48,6 +48,10 @@ saga_outbox_saga_wait(PG_FUNCTION_ARGS)
 	if (timeout < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("timeout cannot be negative"));
+	if (run_is_in_function(PG_GETARG_UUID_P(0)))
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("a step cannot wait for its own saga"),
+				errdetail("The saga goes on only when the step's function has returned."));
 	for (long pause = FIRST_PAUSE;; pause = Min(pause * 6 / 5, LONGEST_PAUSE))
 	{
 		MemoryContextSwitchTo(look);

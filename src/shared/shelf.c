@@ -4,6 +4,7 @@
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "storage/lwlock.h"
 #include "storage/procarray.h"
@@ -11,6 +12,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "shared/kept_segments.h"
 #include "shared/shelf.h"
 #include "util/catalog.h"
 #include "util/ids.h"
@@ -18,6 +20,9 @@
 
 #define BUCKETS (2 * SHELF_CAPACITY)
 #define NO_ENTRY (-1)
+
+/* How long a lease that an earlier dispatcher gave, and that is over, waits to be charged. */
+#define ADOPTION_TIME SECONDS(60)
 
 /* The heads of three circular lists follow the entries. */
 enum
@@ -41,19 +46,19 @@ typedef struct Entry
 	int16 next_in_bucket;
 } Entry;
 
-/* A handle that is left from before a crash may have become anyone's. */
-typedef struct ShelfOwner
+typedef enum ShelfState
 {
-	Oid database;
-	Oid extension;
-	int32 sink_id;
-} ShelfOwner;
+	SHELF_UNATTENDED,
+	SHELF_ATTENDED,
+	SHELF_CLOSED,
+} ShelfState;
 
 struct Shelf
 {
-	ShelfOwner owner;
+	SegmentOwner owner; /* a handle that is left from before a crash may have become anyone's */
 	LWLock lock;
-	volatile bool closed;
+	volatile ShelfState state;
+	Instant taken_over_at;
 	volatile int offered;
 	int16 buckets[BUCKETS];
 	Entry entries[ENTRY_COUNT];
@@ -111,21 +116,30 @@ find_link(Shelf *shelf, const pg_uuid_t *id)
 }
 
 static void
-mark_closed(dsm_segment *segment, Datum arg)
+leave_or_close(dsm_segment *segment, Datum arg)
 {
-	((Shelf *) dsm_segment_address(segment))->closed = true;
+	Shelf *shelf = dsm_segment_address(segment);
+	Instant until = 0;
+
+	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
+	for (int16 at = shelf->entries[LIST_TAKEN].next; at != LIST_TAKEN; at = shelf->entries[at].next)
+		until = Max(until, shelf->entries[at].lease_ends);
+
+	bool keep = proc_exit_inprogress && until > 0;
+
+	shelf->state = keep ? SHELF_UNATTENDED : SHELF_CLOSED;
+	LWLockRelease(&shelf->lock);
+	if (keep)
+		kept_segments_leave(segment, &shelf->owner, until);
 }
 
-/* The shelf is at the segment's address, and lasts until that is detached. */
-dsm_segment *
-shelf_create(int32 sink_id)
+static dsm_segment *
+create_segment(const SegmentOwner *owner)
 {
 	dsm_segment *segment = dsm_create(sizeof(Shelf), 0);
 	Shelf *shelf = memset(dsm_segment_address(segment), 0, sizeof(Shelf));
 
-	dsm_pin_mapping(segment);
-	on_dsm_detach(segment, mark_closed, 0);
-	shelf->owner = (ShelfOwner){MyDatabaseId, catalog()->extension, sink_id};
+	shelf->owner = *owner;
 	LWLockInitialize(&shelf->lock, LWTRANCHE_FIRST_USER_DEFINED);
 	memset(shelf->buckets, NO_ENTRY, sizeof(shelf->buckets));
 	for (int i = 0; i < ENTRY_COUNT; i++)
@@ -135,22 +149,42 @@ shelf_create(int32 sink_id)
 	return segment;
 }
 
-/* False if the shelf is full. */
+/* The shelf is at the segment's address.  It is unattended, and ours until that is detached. */
+dsm_segment *
+shelf_open(int32 sink_id)
+{
+	SegmentOwner owner = {MyDatabaseId, catalog()->extension, sink_id};
+	dsm_segment *segment = kept_segments_take(&owner);
+
+	if (!segment)
+		segment = create_segment(&owner);
+	dsm_pin_mapping(segment);
+	on_dsm_detach(segment, leave_or_close, 0);
+	return segment;
+}
+
+/* False if the shelf is full.  A message that is out on an earlier lease stays so. */
 bool
 shelf_offer(Shelf *shelf, const ShelfItem *item)
 {
 	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
 
-	int16 index = shelf->entries[LIST_FREE].next;
+	int16 *link = find_link(shelf, &item->id);
+	int16 index = *link == NO_ENTRY ? shelf->entries[LIST_FREE].next : *link;
 	Entry *entry = &shelf->entries[index];
 
-	if (index != LIST_FREE)
+	if (*link != NO_ENTRY)
+	{
+		Assert(entry->item.tag == NULL);
+		entry->item = *item;
+	}
+	else if (index != LIST_FREE)
 	{
 		entry->item = *item;
 		entry->leaser = entry->settler = InvalidTransactionId;
 		entry->lease_ends = 0;
 		entry->next_in_bucket = NO_ENTRY;
-		*find_link(shelf, &item->id) = index;
+		*link = index;
 		move_to(shelf, index, LIST_OFFERED);
 	}
 	LWLockRelease(&shelf->lock);
@@ -165,6 +199,38 @@ take_off(Shelf *shelf, int16 index, ItemFate fate)
 	*find_link(shelf, &entry->item.id) = entry->next_in_bucket;
 	move_to(shelf, index, LIST_FREE);
 	return (EndedItem){entry->item, fate};
+}
+
+/*
+ * The caller has made sure that no transaction is settling anything, and learns from the receipts
+ * what has been acknowledged.  Returns how many ids it gives of messages that have been refused.
+ */
+int
+shelf_take_over(Shelf *shelf, pg_uuid_t *refused)
+{
+	XactMemo memo = {0};
+	int count = 0;
+
+	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
+	while (shelf->offered > 0)
+		(void) take_off(shelf, shelf->entries[LIST_OFFERED].next, FATE_RECALLED);
+	for (int16 index = shelf->entries[LIST_TAKEN].next, next; index != LIST_TAKEN; index = next)
+	{
+		Entry *entry = &shelf->entries[index];
+
+		next = entry->next;
+		entry->item.tag = NULL;
+		if (!entry->settler || fate_of(entry->settler, &memo) != XACT_COMMITTED)
+			continue;
+		if (entry->intent == FATE_REFUSED)
+			refused[count++] = entry->item.id;
+		else
+			(void) take_off(shelf, index, entry->intent);
+	}
+	shelf->state = SHELF_ATTENDED;
+	shelf->taken_over_at = clock_now();
+	LWLockRelease(&shelf->lock);
+	return count;
 }
 
 /*
@@ -201,9 +267,11 @@ shelf_collect(Shelf *shelf, EndedItem *ended)
 	for (int16 index = shelf->entries[LIST_TAKEN].next, next; index != LIST_TAKEN; index = next)
 	{
 		ItemFate fate = judge(&shelf->entries[index], now, GetActiveSnapshot(), &memo);
+		bool awaits_tag = !shelf->entries[index].item.tag && !fate_is_acknowledged(fate) &&
+						  now < shelf->taken_over_at + ADOPTION_TIME;
 
 		next = shelf->entries[index].next;
-		if (fate != FATE_OPEN)
+		if (fate != FATE_OPEN && !awaits_tag)
 			ended[count++] = take_off(shelf, index, fate);
 	}
 	LWLockRelease(&shelf->lock);
@@ -226,21 +294,21 @@ shelf_recall(Shelf *shelf, EndedItem *ended)
 int
 shelf_offered(const Shelf *shelf)
 {
-	return shelf->offered;
+	return shelf->state == SHELF_ATTENDED ? shelf->offered : 0;
 }
 
 static bool
 is_shelf_of(dsm_segment *segment, int32 sink_id)
 {
-	ShelfOwner owner = {MyDatabaseId, catalog()->extension, sink_id};
+	SegmentOwner owner = {MyDatabaseId, catalog()->extension, sink_id};
 	const Shelf *shelf = dsm_segment_address(segment);
 
 	return dsm_segment_map_length(segment) == sizeof(Shelf) &&
-		   memcmp(&shelf->owner, &owner, sizeof(owner)) == 0 && !shelf->closed;
+		   memcmp(&shelf->owner, &owner, sizeof(owner)) == 0 && shelf->state != SHELF_CLOSED;
 }
 
-static dsm_segment *
-attach_published(int32 sink_id)
+static dsm_handle
+published_handle(int32 sink_id)
 {
 	ScanKeyData key = key_equal(1, F_INT4EQ, Int32GetDatum(sink_id));
 	Datum values[2];
@@ -248,10 +316,27 @@ attach_published(int32 sink_id)
 
 	if (!table_find_row(catalog()->shelves, "shelves_pkey", SnapshotSelf, &key, 1, values, nulls,
 						lengthof(values)))
-		return NULL;
+		return DSM_HANDLE_INVALID;
+	return (dsm_handle) DatumGetInt64(values[1]);
+}
 
-	dsm_handle handle = (dsm_handle) DatumGetInt64(values[1]);
-	dsm_segment *segment = dsm_find_mapping(handle) ? NULL : dsm_attach(handle);
+/* An unattended shelf that was given up has nobody to close it, so its successor's handle tells. */
+static bool
+is_obsolete(dsm_segment *segment)
+{
+	const Shelf *shelf = dsm_segment_address(segment);
+
+	return shelf->state == SHELF_CLOSED ||
+		   (shelf->state == SHELF_UNATTENDED &&
+			published_handle(shelf->owner.sink_id) != dsm_segment_handle(segment));
+}
+
+static dsm_segment *
+attach_published(int32 sink_id)
+{
+	dsm_handle handle = published_handle(sink_id);
+	dsm_segment *segment =
+		handle == DSM_HANDLE_INVALID || dsm_find_mapping(handle) ? NULL : dsm_attach(handle);
 
 	if (!segment || is_shelf_of(segment, sink_id))
 		return segment;
@@ -259,7 +344,7 @@ attach_published(int32 sink_id)
 	return NULL;
 }
 
-/* NULL if no dispatcher keeps one for the sink just now. */
+/* NULL if the sink has none just now. */
 Shelf *
 shelf_find(int32 sink_id)
 {
@@ -269,13 +354,13 @@ shelf_find(int32 sink_id)
 	{
 		dsm_segment *segment = lfirst(cell);
 
-		if (is_shelf_of(segment, sink_id))
-			return dsm_segment_address(segment);
-		if (((Shelf *) dsm_segment_address(segment))->closed)
+		if (is_obsolete(segment))
 		{
 			attached_segments = foreach_delete_current(attached_segments, cell);
 			dsm_detach(segment);
 		}
+		else if (is_shelf_of(segment, sink_id))
+			return dsm_segment_address(segment);
 	}
 
 	dsm_segment *segment = attach_published(sink_id);
@@ -301,7 +386,7 @@ shelf_lease(Shelf *shelf, ShelfItem *items, int wanted, Instant until)
 
 	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
 	for (int16 index = shelf->entries[LIST_OFFERED].next, next;
-		 index != LIST_OFFERED && count < wanted; index = next)
+		 index != LIST_OFFERED && count < wanted && shelf->state == SHELF_ATTENDED; index = next)
 	{
 		Entry *entry = &shelf->entries[index];
 

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "saga/damage.h"
 #include "saga/perform.h"
 #include "saga/queues.h"
 #include "shared/black_box.h"
@@ -37,6 +38,8 @@ typedef struct MailBatch
 {
 	Oid role;
 	bool go_on; /* with whatever the mail makes possible, short of running user code */
+	pg_uuid_t saga;
+	bool reading; /* that saga's mail */
 } MailBatch;
 
 typedef struct Visit
@@ -46,6 +49,7 @@ typedef struct Visit
 	Command command;
 	AttemptId attempt;
 	bool more;
+	ErrorData *error; /* of the attempt */
 } Visit;
 
 static QueueCursor cursors[QUEUE_COUNT];
@@ -122,7 +126,7 @@ read_mail_of(const MailBatch *batch, const pg_uuid_t *saga)
 static void
 read_mail(void *arg)
 {
-	const MailBatch *batch = arg;
+	MailBatch *batch = arg;
 	TimestampTz passed_over = NEVER;
 	TimestampTz sent_at;
 	IndexReader reader;
@@ -146,7 +150,10 @@ read_mail(void *arg)
 		{
 			MemoryContext caller = MemoryContextSwitchTo(one_mail);
 
+			batch->saga = saga;
+			batch->reading = true;
 			read_mail_of(batch, &saga);
+			batch->reading = false;
 			MemoryContextSwitchTo(caller);
 			MemoryContextReset(one_mail);
 			count++;
@@ -182,6 +189,8 @@ claim_due_saga(Oid role, pg_uuid_t *saga)
 		LOCKTAG tag = run_lock_tag(saga);
 
 		claimed = LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
+		if (claimed && run_is_held(saga))
+			claimed = !LockRelease(&tag, ExclusiveLock, true);
 	}
 	index_reader_close(&reader);
 	work_commit();
@@ -253,16 +262,20 @@ make_one_move(void *arg)
 }
 
 static void
-record_failure(const Visit *visit, const ErrorData *error)
+record_failure(void *arg)
 {
+	const Visit *visit = arg;
+
 	work_begin(WORK_BOOKKEEPING);
 
 	Run *run = open_run(visit);
-	Mail mail = {visit->attempt, ending_from_error(error), visit->command.kind == COMMAND_START};
+	Mail mail = {visit->attempt, ending_from_error(visit->error),
+				 visit->command.kind == COMMAND_START};
 
 	/* It had begun in an earlier transaction. */
 	if (!mail.unrecorded)
-		mail.ending = (Ending){EVENT_UNKNOWN, .detail = mail.ending.detail};
+		mail.ending = (Ending){EVENT_UNKNOWN, .detail = mail.ending.detail,
+							   .error_kind = mail.ending.error_kind};
 	if (run)
 	{
 		coordinator_tick(run, GetCurrentTimestamp());
@@ -270,6 +283,18 @@ record_failure(const Visit *visit, const ErrorData *error)
 		FAULT_POINT("failure_recorded");
 		run_save(run, GetCurrentTimestamp());
 	}
+	work_commit();
+}
+
+/* For an error that is not an attempt's. */
+static void
+set_aside_or_raise(const pg_uuid_t *saga, ErrorData *error)
+{
+	if (!damage_explains(error))
+		ReThrowError(error);
+	work_begin(WORK_BOOKKEEPING);
+	if (run_lock(saga, false))
+		damage_set_aside(saga, error->message);
 	work_commit();
 }
 
@@ -287,11 +312,12 @@ visit_due_saga(Oid role)
 		ErrorData *error = work_try(make_one_move, &visit);
 
 		set_running(role, NULL);
-		if (error && !visit.performing)
-			ReThrowError(error);
+		visit.error = error;
+		if (error && visit.performing)
+			error = work_try(record_failure, &visit);
 		if (error)
-			record_failure(&visit, error);
-		visit.more |= error != NULL;
+			set_aside_or_raise(&visit.saga, error);
+		visit.more = !error && (visit.more || visit.error);
 	} while (visit.more && !seat_is_dismissed());
 
 	LOCKTAG tag = run_lock_tag(&visit.saga);
@@ -307,7 +333,15 @@ saga_work_do_some(Oid role)
 
 	/* An error that belongs to one saga will come again when that one is visited alone. */
 	if (cursors[QUEUE_MAIL].due_at <= now && work_try(read_mail, &(MailBatch){role, true}))
-		read_mail(&(MailBatch){role, false});
+	{
+		MailBatch batch = {role, false};
+		ErrorData *error = work_try(read_mail, &batch);
+
+		if (error && !batch.reading)
+			ReThrowError(error);
+		if (error)
+			set_aside_or_raise(&batch.saga, error);
+	}
 	if (cursors[QUEUE_SAGAS].due_at <= now)
 		visit_due_saga(role);
 	return worked;

@@ -31,7 +31,7 @@ sub published
 	my ($saga) = @_;
 	return $node->sql(
 		"SELECT string_agg(concat_ws(':', topic, payload ->> 'op', headers ->> 'saga-attempt'), ' ' ORDER BY enqueued_at)
-		 FROM saga_outbox.messages WHERE key = '$saga'");
+		 FROM saga_outbox.messages WHERE starts_with(key, '$saga')");
 }
 
 $id = $node->run_steps([sql_step('a', action => { publish => 'news' })]);
@@ -87,13 +87,15 @@ for my $kind (qw(sleep signal reply))
 	$id = $node->run_steps([sql_step('a'), $waits{$kind}]);
 	$node->await_step($id, 'w');
 	$node->call('saga_cancel', $id, $_) for 'changed my mind', 'twice';
+	$node->await_history($id, qr/cancelled/);
+	$node->call('saga_reply', $id, 'w', 'action', 't') if $kind eq 'reply';
 	$node->ends(
 		$id,
 		qr/^compensated: a:succeeded cancelled .*-a:succeeded$/,
 		"a $kind is cancelled");
 	like($node->saga($id, 'error'), qr/changed my mind/, 'with the first reason');
 }
-is($node->effects($id), 'a -w -a', 'an unanswered question is compensated');
+is($node->effects($id), 'a -w -a', 'a question is waited for, and compensated');
 
 $node->define('late', [signal_step('never')], deadline => '200ms');
 $id = $node->start_saga('late');

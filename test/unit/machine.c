@@ -123,7 +123,11 @@ note_truth(Moment *moment, const Moment *before, const Event *event)
 	Truth *truth = &moment->truth[event->step];
 	TargetKind kind = steps[event->step].targets[OP_ACTION].kind;
 
-	if (event->kind == EVENT_STARTED)
+	if (event->kind == EVENT_WITHDRAWING)
+		require(machine_is_aborting(&(Progression){before->state, before->abort_wanted}) &&
+					moment->steps[event->step].outstanding,
+				"only a saga that turns back withdraws, and it still waits for the answer");
+	else if (event->kind == EVENT_STARTED)
 		note_start(moment, event->step, event->op);
 	else if (event->kind == EVENT_RETRY)
 		moment->retried = true;
@@ -163,6 +167,12 @@ offer(const Moment *moment, Event event)
 	if (!machine_apply(&definition, &saga, &event))
 		return false;
 	require(!saga_has_ended(moment->state), "no ended state changes");
+	for (int i = 0; i < definition.step_count; i++)
+		require(!moment->steps[i].outstanding || next.steps[i].outstanding ||
+					(event.kind < EVENT_CANCEL && event.kind != EVENT_TICK && event.step == i) ||
+					(steps[i].targets[OP_ACTION].kind == TARGET_SIGNAL &&
+					 moment->steps[i].phase == STEP_ACTING),
+				"an attempt that does work ends only by its own outcome");
 	next.state = saga.state;
 	next.abort_wanted = saga.abort_wanted;
 	note_truth(&next, moment, &event);
@@ -243,7 +253,31 @@ check_state(const Moment *moment)
 				at_rest == (machine_wake_at(&definition, &saga) == NEVER),
 			"a saga asks for work exactly while it is under way");
 	require(!(at_rest && awaiting), "no saga rests with an attempt outstanding");
+	require(machine_is_consistent(&definition, &saga), "no reachable state is taken for damage");
+	require(!at_rest || (!machine_is_retrying(&definition, &saga) &&
+						 machine_late_from(&definition, &saga, 0) == NEVER),
+			"a saga at rest is neither retrying nor late");
 	endings |= 1U << moment->state;
+}
+
+/* At a time when nothing is due, a withdrawal is all that the machine can ask for. */
+static bool
+offer_withdrawal(const Moment *moment)
+{
+	Progression saga = {moment->state, moment->abort_wanted, DEADLINE,
+						unconstify(StepState *, &moment->steps[0])};
+	Command command = machine_next(&definition, &saga, -1);
+
+	if (command.kind == COMMAND_WITHDRAW)
+	{
+		require(offer(moment, (Event){EVENT_WITHDRAWING, .step = command.step}),
+				"a withdrawal that was asked for is taken");
+		return true;
+	}
+	for (int i = 0; i < definition.step_count && moment->state == SAGA_COMPENSATING; i++)
+		require(moment->steps[i].phase != STEP_ACTING || moment->steps[i].withdrawing,
+				"a compensating saga withdraws every action that it waits for");
+	return false;
 }
 
 static void
@@ -264,6 +298,14 @@ explore(const Moment *moment)
 	states++;
 
 	check_state(moment);
+
+	/* Small sagas show that it makes no difference what comes between a withdrawal and its cause.
+	 */
+	if (offer_withdrawal(moment) && definition.step_count > 2)
+	{
+		seen[at].on_path = false;
+		return;
+	}
 	for (int step = 0; step < definition.step_count; step++)
 		moved |= offer_step_events(moment, step);
 	offer(moment, (Event){EVENT_CANCEL});

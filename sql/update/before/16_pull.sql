@@ -1,0 +1,2 @@
+
+DROP FUNCTION saga_outbox.open_shelf(integer, bigint);
