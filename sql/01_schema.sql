@@ -1,19 +1,33 @@
 \echo Use "CREATE EXTENSION saga_outbox" to load this file. \quit
 
--- Whoever made a schema beforehand could have planted objects in it.
-DO $$
-BEGIN
-	IF EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname OPERATOR(pg_catalog.=) 'saga_outbox') THEN
-		RAISE 'schema "saga_outbox" already exists' USING
-			ERRCODE = 'duplicate_schema',
-			HINT = 'The extension makes that schema itself. Drop or rename the existing one.';
-	END IF;
-END $$;
-
-CREATE SCHEMA saga_outbox;
-
 -- The rest of this script names every object in full.
 SET LOCAL search_path = pg_catalog, pg_temp;
+
+-- Frameworks make the schema beforehand.  Whoever could write to it could have planted objects there.
+DO $$
+DECLARE
+	old pg_namespace := (SELECT n FROM pg_namespace n WHERE nspname = 'saga_outbox');
+	is_target boolean := EXISTS (SELECT FROM pg_extension WHERE extname = 'saga_outbox' AND extnamespace = old.oid);
+	problem text := CASE
+		WHEN (SELECT NOT rolsuper FROM pg_roles WHERE oid = old.nspowner) THEN 'its owner is not a superuser'
+		WHEN EXISTS (
+			SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = old.oid AND deptype = 'n'
+				AND (classid, objid) <> (SELECT tableoid, oid FROM pg_extension WHERE extname = 'saga_outbox'))
+			THEN 'it is not empty'
+		WHEN is_target AND EXISTS (SELECT FROM aclexplode(old.nspacl) WHERE privilege_type = 'CREATE' AND grantee <> old.nspowner)
+			THEN 'other roles can create objects in it'
+	END;
+BEGIN
+	IF problem IS NOT NULL THEN
+		RAISE 'schema "saga_outbox" already exists, and %', problem USING
+			ERRCODE = 'duplicate_schema', HINT = 'Drop or rename that schema. The extension then makes its own.';
+	ELSIF is_target THEN
+		RETURN; -- the extension is being installed into it, so it can be neither dropped nor a member
+	ELSIF old.oid IS NOT NULL THEN
+		DROP SCHEMA saga_outbox; -- which waits for an object that is being created, and then fails
+	END IF;
+	CREATE SCHEMA saga_outbox;
+END $$;
 
 -- As whom code runs.  It is a regrole that allows for missing roles: see src/util/owner_type.c.  In a dump,
 -- a regrole that has been dropped would be a bare number, which in another cluster can be a superuser's.
@@ -46,6 +60,15 @@ LANGUAGE sql STABLE
 RETURN CASE WHEN current_setting('shared_preload_libraries') !~ '\msaga_outbox\M' THEN
 	format('shared_preload_libraries = %L', concat_ws(', ', nullif(btrim(current_setting('shared_preload_libraries')), ''), 'saga_outbox'))
 END;
+
+DO $$
+BEGIN
+	IF saga_outbox.missing_preload() IS NOT NULL THEN
+		RAISE WARNING 'saga_outbox is not preloaded' USING
+			DETAIL = 'It works now, but after a restart or a failover nothing is sent until a session uses the extension.',
+			HINT = format('Add this line to postgresql.conf and restart the server: %s', saga_outbox.missing_preload());
+	END IF;
+END $$;
 
 CREATE FUNCTION saga_outbox.wake_at_commit() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_wake_at_commit';

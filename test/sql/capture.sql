@@ -241,4 +241,6 @@ DROP TABLE seen;
 DROP OWNED BY regress_outbox_owner, regress_outbox_writer;
 DROP ROLE regress_outbox_owner, regress_outbox_writer;
 DROP EXTENSION saga_outbox;
+SET client_min_messages = error; -- the server may not preload the library
 CREATE EXTENSION saga_outbox;
+RESET client_min_messages;

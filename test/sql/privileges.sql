@@ -6,13 +6,15 @@ ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC;
 ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO PUBLIC;
 ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO PUBLIC;
 
--- A schema that someone made beforehand is refused.
-CREATE SCHEMA saga_outbox;
+-- A schema in which someone has made objects is refused.
+CREATE SCHEMA saga_outbox CREATE TABLE planted ();
 CREATE EXTENSION saga_outbox;
-DROP SCHEMA saga_outbox;
+DROP TABLE saga_outbox.planted;
 
 CREATE SCHEMA "Odd schema";
+SET client_min_messages = error;
 CREATE EXTENSION saga_outbox SCHEMA "Odd schema";
+RESET client_min_messages;
 CREATE ROLE regress_outbox_user;
 SELECT count(*) > 0 AS any_function, count(*) FILTER (WHERE has_function_privilege('regress_outbox_user', oid, 'EXECUTE')) AS callable,
 	count(*) FILTER (WHERE prosecdef AND proconfig[1] IS DISTINCT FROM 'search_path=pg_catalog, pg_temp') AS unsafe_definers
@@ -100,4 +102,6 @@ DROP SCHEMA hidden;
 DROP EXTENSION saga_outbox;
 DROP OWNED BY regress_outbox_user;
 DROP ROLE regress_outbox_user;
+SET client_min_messages = error; -- the server may not preload the library
 CREATE EXTENSION saga_outbox;
+RESET client_min_messages;

@@ -142,4 +142,6 @@ DROP FUNCTION put, lease, ack, id_of;
 DROP OWNED BY regress_outbox_worker;
 DROP ROLE regress_outbox_worker;
 DROP EXTENSION saga_outbox;
+SET client_min_messages = error; -- the server may not preload the library
 CREATE EXTENSION saga_outbox;
+RESET client_min_messages;

@@ -90,5 +90,6 @@ SELECT saga_cancel(:'id');
 SELECT saga_cancel(NULL);
 
 DROP EXTENSION saga_outbox;
+SET client_min_messages = error; -- the server may not preload the library
 CREATE EXTENSION saga_outbox;
 DROP SCHEMA shop CASCADE;

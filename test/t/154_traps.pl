@@ -10,12 +10,12 @@ use POSIX qw(SIGHUP SIGINT SIGTERM SIGUSR1);
 my $node = Outbox::Coordinator->launch(extension => 0, streaming => 1);
 my $receiver = Outbox::Receiver->new;
 
-$node->sql('CREATE SCHEMA saga_outbox');
-$node->refuses('CREATE EXTENSION saga_outbox', qr/already exists/, 'a schema made beforehand is refused');
+$node->sql('CREATE SCHEMA saga_outbox CREATE TABLE planted ()');
+$node->refuses('CREATE EXTENSION saga_outbox', qr/already exists/, 'a schema with objects in it is refused');
 
 # Each of these is a closer match than the built-in, or hides it when public comes first.
 $node->sql(
-	q{DROP SCHEMA saga_outbox;
+	q{DROP SCHEMA saga_outbox CASCADE;
 	CREATE FUNCTION public.trap(text, text) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RAISE ''trapped''; END';
 	CREATE OPERATOR public.= (FUNCTION = public.trap, LEFTARG = text, RIGHTARG = text);
 	CREATE FUNCTION public.lower(text) RETURNS text LANGUAGE sql RETURN public.trap('', '')::text;
