@@ -84,10 +84,53 @@ sub credentials_file ($node)
 		'credentials_file', map { $_ => $broker->file("$_.creds") } qw(right wrong));
 }
 
+sub tls_first_proxy ($node)
+{
+	my %files = (ca => 'ca.pem', cert => 'server.pem', key => 'server.key');
+	my $proxy = Outbox::Relay->new(
+		target => $broker->{port},
+		tls => { map { $_ => $broker->file($files{$_}) } keys %files });
+	$broker->create('proxied');
+	$broker->sink($node, 'proxied', url => 'localhost:' . $proxy->port, $broker->client_certificate);
+	$node->enqueue('proxied', '1');
+	return $node->sink_shows('proxied', 'delivered', 1, 'it delivers');
+}
+
+# These servers have no JetStream either.
+sub handshake_first ($node)
+{
+	plan skip_all => 'nats-server is older than 2.10' if !$broker->is_at_least_2_10;
+	for my $setting (qw(true auto false))
+	{
+		my $port = $broker->free_port;
+		my $config = $broker->write_file("$setting.conf", <<~"END");
+			listen: 127.0.0.1:$port
+			tls { cert_file: server.pem, key_file: server.key, timeout: 60, handshake_first: $setting }
+			END
+		$broker->spawn($port, 'nats-server', -c => $config);
+		$broker->sink($node, $setting, url => "localhost:$port", ca_file => $broker->file('ca.pem'));
+		$node->enqueue($setting, '1');
+		fails_with($setting, 'no stream', "it connects with handshake_first: $setting");
+	}
+	return;
+}
+
+sub no_tls ($node)
+{
+	my $port = $broker->free_port;
+	$broker->spawn($port, qw(nats-server -a 127.0.0.1), -p => $port);
+	$broker->sink($node, 'clear', url => "tls://localhost:$port");
+	$node->enqueue('clear', '1');
+	return fails_with('clear', 'does not offer TLS', 'it is refused');
+}
+
 conforms(
 	$broker,
 	'hidden orders' => \&hidden_orders,
 	refusals => \&refusals,
+	'a server without TLS' => \&no_tls,
+	handshake_first => \&handshake_first,
+	'a proxy that ends TLS' => \&tls_first_proxy,
 	'a token' => \&token,
 	'a token in the URL' => \&token_in_url,
 	'a credentials file' => \&credentials_file);

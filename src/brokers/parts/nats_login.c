@@ -156,7 +156,6 @@ put_login(Wire *wire, const OutboxEndpoint *endpoint, const char *token)
 	put_member(wire, "auth_token", token);
 }
 
-/* Whatever else has come in the clear is dropped. */
 static bool
 read_info(Wire *wire, char info[MAX_INFO_SIZE])
 {
@@ -170,16 +169,49 @@ read_info(Wire *wire, char info[MAX_INFO_SIZE])
 	return true;
 }
 
+/* What is to be done about TLS when the INFO comes. */
+typedef enum TlsNeed
+{
+	TLS_UNWANTED,
+	TLS_WANTED,
+	TLS_ESTABLISHED,
+} TlsNeed;
+
 static const char *
-objection(char *info, bool tls)
+objection(char *info, TlsNeed tls)
 {
 	if (strncmp(info, "INFO ", strlen("INFO ")) != 0 || !nats_json_value(info, "max_payload"))
 		return NOT_NATS;
-	if (!tls && says(info, "tls_required"))
+	if (tls == TLS_UNWANTED && says(info, "tls_required"))
 		return "the server requires TLS";
-	if (tls && !says(info, "tls_required") && !says(info, "tls_available"))
+	if (tls == TLS_WANTED && !says(info, "tls_required") && !says(info, "tls_available"))
 		return "the server does not offer TLS";
 	return says(info, "headers") ? NULL : "the server is too old to have headers";
+}
+
+static bool
+accept_info(Wire *wire, char info[MAX_INFO_SIZE], TlsNeed tls)
+{
+	const char *problem = read_info(wire, info) ? objection(info, tls) : NULL;
+
+	if (problem)
+		saga_outbox_break(wire->line, "%s", problem);
+	return !saga_outbox_is_broken(wire->line);
+}
+
+/*
+ * A server with handshake_first, or a proxy that ends TLS, waits for our hello before it sends
+ * anything.  Any other sends its INFO in the clear, and then finds our hello.  So sending that at
+ * once suits both.
+ */
+static bool
+greet_with_tls(Wire *wire, const OutboxEndpoint *endpoint, char info[MAX_INFO_SIZE])
+{
+	if (!wire_begin_tls(wire, endpoint) || !wire_read_clear_line(wire))
+		return false;
+	if (wire->input_size > 0)
+		return accept_info(wire, info, TLS_WANTED) && wire_finish_tls(wire);
+	return wire_finish_tls(wire) && accept_info(wire, info, TLS_ESTABLISHED);
 }
 
 bool
@@ -188,14 +220,8 @@ nats_log_in(Wire *wire, const OutboxEndpoint *endpoint, const NatsConfig *config
 {
 	char info[MAX_INFO_SIZE];
 
-	if (!read_info(wire, info))
-		return false;
-
-	const char *problem = objection(info, endpoint->tls);
-
-	if (problem)
-		saga_outbox_break(wire->line, "%s", problem);
-	if (problem || (endpoint->tls && !wire_start_tls(wire, endpoint)))
+	if (endpoint->tls ? !greet_with_tls(wire, endpoint, info)
+					  : !accept_info(wire, info, TLS_UNWANTED))
 		return false;
 	*max_payload = strtoul(nats_json_value(info, "max_payload"), NULL, 10);
 	wire_put_text(wire, "CONNECT {\"name\":\"saga_outbox\",\"verbose\":false,\"headers\":true,"

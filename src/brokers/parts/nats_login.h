@@ -1,4 +1,5 @@
-/* How a NATS connection begins: the server's INFO in the clear, perhaps TLS, then our CONNECT. */
+/* How a NATS connection begins: the server's INFO and perhaps TLS, in either order, then our
+ * CONNECT. */
 #ifndef BROKERS_NATS_LOGIN_H
 #define BROKERS_NATS_LOGIN_H
 

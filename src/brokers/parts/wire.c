@@ -11,6 +11,12 @@
 /* A buffer that has grown beyond this is given back once it is empty. */
 #define KEPT_CAPACITY ((size_t) 1024 * 1024)
 
+#define KEEPALIVE_SECONDS 10
+
+/* The first byte of what a TLS server sends first. */
+#define TLS_ALERT_RECORD 21
+#define TLS_HANDSHAKE_RECORD 22
+
 static bool
 await_socket(const Wire *wire, short events, int wait_ms)
 {
@@ -52,34 +58,95 @@ wanted_events(const Wire *wire, int result)
 													: 0);
 }
 
+/* OpenSSL reads from an empty buffer for now, so that it takes nothing from the socket. */
 static bool
-shake_hands(Wire *wire)
+send_hello(Wire *wire)
 {
-	short events = 0;
+	BIO *nothing = NULL;
 
+	ERR_clear_error();
 	wire->session = SSL_new(wire->tls.context);
-	if (wire->session && SSL_set_fd(wire->session, wire->socket))
+	if (wire->session && SSL_set_wfd(wire->session, wire->socket) &&
+		(nothing = BIO_new(BIO_s_mem())))
 	{
-		int result;
-
+		SSL_set0_rbio(wire->session, nothing);
 		SSL_set_mode(wire->session,
 					 SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-		do
-		{
-			ERR_clear_error();
-			if ((result = SSL_connect(wire->session)) == 1)
-				return true;
-			events = wanted_events(wire, result);
-		} while (events && await_socket(wire, events, deadline_left(wire->greeting_deadline)));
+		if (wanted_events(wire, SSL_connect(wire->session)) &&
+			SSL_set_rfd(wire->session, wire->socket))
+			return true;
 	}
-	saga_outbox_break(wire->line, "TLS: %s", events ? NO_GREETING : tls_error());
+	saga_outbox_break(wire->line, "TLS: %s", tls_error());
 	return false;
 }
 
 bool
-wire_start_tls(Wire *wire, const OutboxEndpoint *endpoint)
+wire_begin_tls(Wire *wire, const OutboxEndpoint *endpoint)
 {
-	return tls_prepare(&wire->tls, wire->line, endpoint) && shake_hands(wire);
+	return tls_prepare(&wire->tls, wire->line, endpoint) && send_hello(wire);
+}
+
+/* It looks before it reads, since the handshake may follow the line in the same packet. */
+bool
+wire_read_clear_line(Wire *wire)
+{
+	for (const char *end = NULL; !end && wire->input_size < WIRE_INPUT_SIZE;)
+	{
+		char *room = wire->input + wire->input_size;
+
+		if (!await_socket(wire, POLLIN, deadline_left(wire->greeting_deadline)))
+		{
+			saga_outbox_break(wire->line, NO_GREETING);
+			return false;
+		}
+
+		ssize_t size = recv(wire->socket, room, WIRE_INPUT_SIZE - wire->input_size, MSG_PEEK);
+
+		if (size > 0 && wire->input_size == 0 &&
+			(*room == TLS_HANDSHAKE_RECORD || *room == TLS_ALERT_RECORD))
+			break;
+		if (size > 0)
+		{
+			end = memchr(room, '\n', size);
+			size = recv(wire->socket, room, end ? end + 1 - room : size, 0);
+		}
+		if (size <= 0)
+		{
+			saga_outbox_break(wire->line, "the broker closed the connection");
+			return false;
+		}
+		wire->input_size += size;
+	}
+	return true;
+}
+
+bool
+wire_finish_tls(Wire *wire)
+{
+	short events;
+
+	do
+	{
+		ERR_clear_error();
+
+		int result = SSL_connect(wire->session);
+
+		if (result == 1)
+			return true;
+		events = wanted_events(wire, result);
+	} while (events && await_socket(wire, events, deadline_left(wire->greeting_deadline)));
+	saga_outbox_break(wire->line, "TLS: %s", events ? NO_GREETING : tls_error());
+	return false;
+}
+
+/* A driver may wait without a time limit for a broker that has asked it to, but not for a dead one.
+ */
+static void
+keep_alive(int socket)
+{
+	setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+	setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+	setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int));
 }
 
 bool
@@ -94,13 +161,15 @@ wire_connect(Wire *wire, OutboxLine *line, const OutboxEndpoint *endpoint)
 		return false;
 	}
 	setsockopt(wire->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+	keep_alive(wire->socket);
 	return true;
 }
 
 bool
 wire_open(Wire *wire, OutboxLine *line, const OutboxEndpoint *endpoint)
 {
-	return wire_connect(wire, line, endpoint) && (!endpoint->tls || wire_start_tls(wire, endpoint));
+	return wire_connect(wire, line, endpoint) &&
+		   (!endpoint->tls || (wire_begin_tls(wire, endpoint) && wire_finish_tls(wire)));
 }
 
 void

@@ -32,9 +32,14 @@ typedef struct Wire
 extern bool wire_open(Wire *wire, OutboxLine *line, const OutboxEndpoint *endpoint);
 extern void wire_close(Wire *wire);
 
-/* The two halves of wire_open(), for a protocol that begins in the clear. */
+/*
+ * The steps of wire_open(), for a protocol whose server may greet in the clear before TLS.  Between
+ * the two for TLS, wire_read_clear_line() puts that line in the input, or nothing if there is none.
+ */
 extern bool wire_connect(Wire *wire, OutboxLine *line, const OutboxEndpoint *endpoint);
-extern bool wire_start_tls(Wire *wire, const OutboxEndpoint *endpoint);
+extern bool wire_begin_tls(Wire *wire, const OutboxEndpoint *endpoint);
+extern bool wire_read_clear_line(Wire *wire);
+extern bool wire_finish_tls(Wire *wire);
 
 extern void wire_put(Wire *wire, const void *bytes, size_t size);
 extern void wire_consume(Wire *wire, size_t size);
