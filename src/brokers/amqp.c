@@ -6,6 +6,7 @@
 
 #include "fmgr.h"
 
+#include "brokers/parts/amqp_alarm.h"
 #include "brokers/parts/amqp_frames.h"
 
 PG_MODULE_MAGIC;
@@ -26,7 +27,9 @@ typedef struct Amqp
 {
 	OutboxLine *line;
 	const char *exchange;
+	int timeout_ms;
 	uint64 published;
+	Alarm alarm;
 	Frames frames;
 } Amqp;
 
@@ -73,6 +76,7 @@ settle_confirmed(Amqp *amqp, uint64 tag, bool and_earlier, OutboxVerdict verdict
 {
 	OutboxParcel *parcel;
 
+	alarm_note_answer(&amqp->alarm, tag, and_earlier, verdict == OUTBOX_DELIVERED);
 	while (and_earlier && (parcel = saga_outbox_unsettled(amqp->line, NULL)) && parcel->tag < tag)
 		saga_outbox_settle(amqp->line, parcel, verdict, error);
 	if ((parcel = saga_outbox_find(amqp->line, tag)))
@@ -92,7 +96,7 @@ settle_returned(Amqp *amqp, const amqp_basic_properties_t *properties)
 	if (parcel)
 		saga_outbox_settle(amqp->line, parcel, OUTBOX_FAILED,
 						   "NO_ROUTE - no queue is bound for the routing key");
-	else
+	else if (!alarm_note_return(&amqp->alarm, id.bytes, id.len))
 		saga_outbox_break(amqp->line, "the broker returned an unknown message");
 }
 
@@ -118,6 +122,14 @@ handle(Amqp *amqp, const amqp_frame_t *frame)
 		settle_confirmed(amqp, nack->delivery_tag, nack->multiple, OUTBOX_FAILED,
 						 "the broker rejected the message; a queue may be full");
 	}
+	else if (method->id == AMQP_CONNECTION_BLOCKED_METHOD)
+	{
+		const amqp_connection_blocked_t *blocked = method->decoded;
+
+		alarm_begin(&amqp->alarm, blocked->reason.bytes, (int) blocked->reason.len);
+	}
+	else if (method->id == AMQP_CONNECTION_UNBLOCKED_METHOD)
+		alarm_end(&amqp->alarm);
 	else if (method->id == AMQP_CHANNEL_CLOSE_METHOD)
 	{
 		const amqp_channel_close_t *close = method->decoded;
@@ -161,12 +173,15 @@ call(Amqp *amqp, amqp_method_number_t id, void *method)
 static void
 put_credentials(Amqp *amqp, const OutboxEndpoint *endpoint)
 {
-	/* Without this RabbitMQ answers a wrong password by hanging up. */
-	amqp_table_entry_t capability = {bytes_of("authentication_failure_close"),
-									 {AMQP_FIELD_KIND_BOOLEAN, {.boolean = true}}};
+	/* Without these, RabbitMQ answers a wrong password by hanging up, and an alarm by silence. */
+	amqp_table_entry_t capabilities[] = {
+		{bytes_of("authentication_failure_close"), {AMQP_FIELD_KIND_BOOLEAN, {.boolean = true}}},
+		{bytes_of("connection.blocked"), {AMQP_FIELD_KIND_BOOLEAN, {.boolean = true}}},
+	};
 	amqp_table_entry_t client[] = {
 		{bytes_of("product"), {AMQP_FIELD_KIND_UTF8, {.bytes = bytes_of("saga_outbox")}}},
-		{bytes_of("capabilities"), {AMQP_FIELD_KIND_TABLE, {.table = {1, &capability}}}},
+		{bytes_of("capabilities"),
+		 {AMQP_FIELD_KIND_TABLE, {.table = {lengthof(capabilities), capabilities}}}},
 	};
 	char plain[MAX_CREDENTIALS];
 	size_t size = 0;
@@ -223,6 +238,7 @@ disconnect(void *connection)
 		amqp->frames.wire.greeting_deadline = deadline_in(FAREWELL_MS);
 		call(amqp, AMQP_CONNECTION_CLOSE_METHOD, &(amqp_connection_close_t){AMQP_REPLY_SUCCESS});
 	}
+	alarm_free(&amqp->alarm);
 	frames_close(&amqp->frames);
 	free(amqp);
 }
@@ -238,7 +254,8 @@ connect_to(OutboxLine *line, const OutboxEndpoint *endpoint, const void *config)
 		saga_outbox_break(line, "out of memory");
 		return NULL;
 	}
-	amqp->line = line;
+	amqp->line = amqp->alarm.line = line;
+	amqp->timeout_ms = endpoint->timeout_ms;
 	amqp->exchange = exchange ? exchange : "";
 	if (frames_open(&amqp->frames, line, endpoint) && log_in(amqp, endpoint) && open_channel(amqp))
 		return amqp;
@@ -278,9 +295,8 @@ header_table(const OutboxParcel *parcel, amqp_table_entry_t *entries)
 }
 
 static void
-send_parcel(void *connection, OutboxParcel *parcel)
+publish_parcel(Amqp *amqp, OutboxParcel *parcel)
 {
-	Amqp *amqp = connection;
 	amqp_table_entry_t entries[OUTBOX_MAX_HEADERS];
 	amqp_basic_publish_t publish = {.exchange = bytes_of(amqp->exchange),
 									.routing_key = bytes_of(parcel->destination),
@@ -307,14 +323,42 @@ send_parcel(void *connection, OutboxParcel *parcel)
 }
 
 static void
-receive(void *connection, int wait_ms)
+send_parcel(void *connection, OutboxParcel *parcel)
 {
 	Amqp *amqp = connection;
+
+	if (!alarm_settles(&amqp->alarm, parcel))
+		publish_parcel(amqp, parcel);
+}
+
+static void
+exchange_frames(Amqp *amqp, int wait_ms)
+{
 	amqp_frame_t frame;
 
 	wire_exchange(&amqp->frames.wire, wait_ms);
 	while (!saga_outbox_is_broken(amqp->line) && frames_take(&amqp->frames, &frame))
 		handle(amqp, &frame);
+}
+
+static void
+receive(void *connection, int wait_ms)
+{
+	Amqp *amqp = connection;
+
+	exchange_frames(amqp, wait_ms);
+	if (!alarm_awaits_answers(&amqp->alarm))
+		return;
+
+	Deadline deadline = deadline_in(amqp->timeout_ms);
+
+	while (alarm_awaits_answers(&amqp->alarm) && !saga_outbox_is_broken(amqp->line))
+	{
+		if (deadline_left(deadline) == 0)
+			saga_outbox_break(amqp->line, "the broker did not answer after its alarm");
+		else
+			exchange_frames(amqp, deadline_left(deadline));
+	}
 }
 
 const OutboxDriver saga_outbox_driver = {

@@ -22,7 +22,7 @@ uninstall: uninstall-brokers
 src/brokers/%.o: override CPPFLAGS += $(shell pkg-config --cflags $(foreach broker,$(BROKERS),$(LIBRARIES_$(broker))))
 $(BROKERS:%=src/brokers/%.o) $(PARTS): $(HEADERS) $(wildcard src/brokers/*/*.h)
 
-$(EXTENSION)_amqp$(DLSUFFIX): src/brokers/parts/amqp_frames.o $(WIRE)
+$(EXTENSION)_amqp$(DLSUFFIX): src/brokers/parts/amqp_alarm.o src/brokers/parts/amqp_frames.o $(WIRE)
 $(EXTENSION)_mqtt$(DLSUFFIX): $(TLS)
 $(EXTENSION)_nats$(DLSUFFIX): src/brokers/parts/nats_login.o $(WIRE)
 $(EXTENSION)_redis$(DLSUFFIX): $(WIRE)

@@ -22,7 +22,7 @@ typedef enum Outcome
 	OUTCOME_REFUSED,     /* the receiver works and objects to this message */
 	OUTCOME_FAILED,      /* either of them may be at fault */
 	OUTCOME_UNAVAILABLE, /* the receiver says that it is, or is probably, out of order */
-	OUTCOME_UNREACHABLE, /* the message never left */
+	OUTCOME_UNREACHABLE, /* the message never left, or a broker has stopped taking any */
 	OUTCOME_THROTTLED,   /* the receiver asks for nothing more until retry_after has passed */
 	OUTCOME_GONE,        /* the receiver asks for nothing more */
 	OUTCOME_RECALLED,    /* it was not tried; or to a question, the receiver does not have it */

@@ -42,7 +42,8 @@ saga_outbox_settle(OutboxLine *line, OutboxParcel *parcel, OutboxVerdict verdict
 	static const Outcome outcomes[] = {[OUTBOX_DELIVERED] = OUTCOME_DELIVERED,
 									   [OUTBOX_REFUSED] = OUTCOME_REFUSED,
 									   [OUTBOX_FAILED] = OUTCOME_FAILED,
-									   [OUTBOX_SUSPECT] = OUTCOME_REFUSED};
+									   [OUTBOX_SUSPECT] = OUTCOME_REFUSED,
+									   [OUTBOX_UNAVAILABLE] = OUTCOME_UNREACHABLE};
 	Consignment *consignment = (Consignment *) parcel;
 	Outcome outcome = outcomes[verdict];
 

@@ -68,9 +68,10 @@ typedef struct OutboxParcel
 typedef enum OutboxVerdict
 {
 	OUTBOX_DELIVERED,
-	OUTBOX_REFUSED, /* the broker works, and this message cannot go there: too large, say */
-	OUTBOX_FAILED,  /* many of these in a row, on different keys, are an outage */
-	OUTBOX_SUSPECT, /* it was refused with a batch, so unless it went alone it now does */
+	OUTBOX_REFUSED,     /* the broker works, and this message cannot go there: too large, say */
+	OUTBOX_FAILED,      /* many of these in a row, on different keys, are an outage */
+	OUTBOX_SUSPECT,     /* it was refused with a batch, so unless it went alone it now does */
+	OUTBOX_UNAVAILABLE, /* the broker cannot take it now: an outage, so no attempt is spent */
 } OutboxVerdict;
 
 typedef struct OutboxDriver

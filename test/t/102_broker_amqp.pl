@@ -65,8 +65,38 @@ sub refusals ($node)
 		'there is no default user');
 }
 
+sub disk_alarm ($node)
+{
+	my $relay = $broker->relay;
+	$broker->create('alarm');
+	$broker->sink($node, 'alarm', url => $relay->address, timeout => '3s', max_attempts => 1);
+	$node->enqueue('alarm', '0');
+	$node->drain('alarm');
+	my $connections = $relay->count('127.0.0.1');
+
+	$broker->set_disk_free_limit(1 << 60);
+	wait_until('the alarm is on',
+		sub { !eval { $broker->api(GET => [qw(health checks alarms)], {}) } });
+	$node->enqueue_range('alarm', 1, 40, 'n % 20');
+	$node->sink_shows('alarm', "state, last_error ~ 'alarm.*low on disk'",
+		'down|t', 'it is an outage, with its cause');
+	$node->sink_shows(
+		'alarm', "last_error_at > oldest_pending_at + '5s', last_error ~ 'low on disk'",
+		't|t', 'which outlasts the time-out');
+	$broker->set_disk_free_limit(1);
+
+	$node->drain('alarm');
+	$node->sink_shows('alarm', 'state, delivered, dead', 'active|41|0', 'no attempt is spent');
+	is_deeply(
+		[sort { $a <=> $b } map { $_->{body} } $broker->fetch('alarm')],
+		[0 .. 40],
+		'nothing is lost or repeated');
+	return is($relay->count('127.0.0.1'), $connections, 'and no further connection is made');
+}
+
 conforms(
 	$broker,
 	properties => \&properties,
 	returns => \&returns_among_confirms,
-	refusals => \&refusals);
+	refusals => \&refusals,
+	'a disk alarm' => \&disk_alarm);

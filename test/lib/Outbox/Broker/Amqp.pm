@@ -82,6 +82,15 @@ sub start ($self)
 	return $self->{pid} = $self->spawn($self->{tls_port}, 'rabbitmq-server');
 }
 
+# The broker raises its disk alarm while less than this many bytes are free.
+sub set_disk_free_limit ($self, $bytes)
+{
+	local @ENV{qw(HOME ERL_EPMD_PORT)} = @$self{qw(dir epmd_port)};
+	return system_or_bail(
+		qw(erl -noinput +S 1:1 -sname control@localhost -start_epmd false -dist_listen false -eval),
+		"ok = rpc:call(rabbit\@localhost, rabbit_disk_monitor, set_disk_free_limit, [$bytes]), halt().");
+}
+
 sub api ($self, $method, $path, $body)
 {
 	my $url = "http://127.0.0.1:$self->{http_port}/api/" . join '/',
