@@ -20,7 +20,10 @@ PG_MODULE_MAGIC;
 #define MAX_TOPIC_SIZE 249
 #define MAX_PROPAGATION_MS 30000
 #define GREETING_POLL_MS 2
-#define ERROR_SIZE 256
+#define ERROR_SIZE 448
+
+/* Before 2.6.1, librdkafka sends SCRAM's nonce in a form that Kafka 4 refuses. */
+#define CORRECT_SCRAM_VERSION 0x02060100
 
 typedef struct Property
 {
@@ -41,7 +44,8 @@ typedef struct Kafka
 	OutboxLine *line;
 	const OutboxEndpoint *endpoint;
 	rd_kafka_t *producer;
-	bool connected;
+	bool uses_scram;
+	_Atomic bool connected;
 	char trouble[ERROR_SIZE];    /* the latest with any broker, which may explain a time-out */
 	const char *_Atomic refusal; /* the latest by the address rule */
 } Kafka;
@@ -139,7 +143,12 @@ prepare(const OutboxEndpoint *endpoint, void *own)
 	}
 }
 
-/* Every connection's host comes through here, on the library's threads.  No host means "free". */
+/*
+ * Every connection's host comes through here, on the library's threads.  No host means "free".
+ *
+ * The line tries the endpoint's addresses in turn, so the first connection goes to the one that it
+ * has chosen.  Later the name is resolved again, since that broker may return at another address.
+ */
 static int
 resolve(const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **found,
 		void *connection)
@@ -153,8 +162,8 @@ resolve(const char *host, const char *port, const struct addrinfo *hints, struct
 	}
 
 	const OutboxEndpoint *endpoint = kafka->endpoint;
-	bool is_endpoint =
-		strcmp(host, endpoint->host) == 0 && strtol(port, NULL, 10) == endpoint->port;
+	bool is_endpoint = !kafka->connected && strcmp(host, endpoint->host) == 0 &&
+					   strtol(port, NULL, 10) == endpoint->port;
 	int status = getaddrinfo(is_endpoint ? endpoint->address : host, port, hints, found);
 	const char *refusal = NULL;
 
@@ -187,18 +196,30 @@ on_error(rd_kafka_t *producer, int code, const char *reason, void *connection)
 	if (code == RD_KAFKA_RESP_ERR__RESOLVE && kafka->refusal)
 		snprintf(kafka->trouble, sizeof(kafka->trouble), "%.*s %s", (int) strcspn(reason, " "),
 				 reason, kafka->refusal);
+	if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION && kafka->uses_scram &&
+		rd_kafka_version() < CORRECT_SCRAM_VERSION)
+		snprintf(kafka->trouble, sizeof(kafka->trouble),
+				 "%.300s; SCRAM with Kafka 4 needs librdkafka 2.6.1 or later, and this is %s",
+				 reason, rd_kafka_version_str());
 	saga_outbox_note(kafka->line, kafka->trouble);
 	if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || code == RD_KAFKA_RESP_ERR__FATAL ||
 		!kafka->connected)
 		saga_outbox_break(kafka->line, "%s", kafka->trouble);
 }
 
-/* A broker accepts or refuses a partition's batch as a whole. */
+/*
+ * A broker accepts or refuses a partition's batch as a whole.  A message that no broker has taken
+ * in all its time is not at fault: its partition is out of reach, even if others work.
+ */
 static OutboxVerdict
-verdict_for(rd_kafka_resp_err_t code)
+verdict_for(const rd_kafka_message_t *report)
 {
-	switch (code)
+	switch (report->err)
 	{
+		case RD_KAFKA_RESP_ERR__MSG_TIMED_OUT:
+			return rd_kafka_message_status(report) == RD_KAFKA_MSG_STATUS_NOT_PERSISTED
+					   ? OUTBOX_UNAVAILABLE
+					   : OUTBOX_FAILED;
 		case RD_KAFKA_RESP_ERR_NO_ERROR:
 			return OUTBOX_DELIVERED;
 		case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
@@ -221,7 +242,7 @@ on_report(rd_kafka_t *producer, const rd_kafka_message_t *report, void *connecti
 		snprintf(error, sizeof(error), "timed out; the last error was: %s", kafka->trouble);
 	else if (report->err)
 		strlcpy(error, rd_kafka_err2str(report->err), sizeof(error));
-	saga_outbox_settle(kafka->line, report->_private, verdict_for(report->err),
+	saga_outbox_settle(kafka->line, report->_private, verdict_for(report),
 					   report->err ? error : NULL);
 }
 
@@ -325,6 +346,7 @@ connect_to(OutboxLine *line, const OutboxEndpoint *endpoint, const void *config)
 	}
 	kafka->line = line;
 	kafka->endpoint = endpoint;
+	kafka->uses_scram = strstr(sasl_names[((const Config *) config)->mechanism], "SCRAM") != NULL;
 
 	rd_kafka_conf_t *settings = rd_kafka_conf_new();
 	char error[ERROR_SIZE];

@@ -1,5 +1,7 @@
 // What librdkafka's mock cluster lacks, for relay.js: SASL PLAIN and SCRAM (RFC 4616 and 5802), and
-// an advertised address other than its own. The options are username, password and advertise.
+// an advertised address other than its own. The options are username, password and advertise;
+// cluster, with the target, port and advertise of each of several brokers; and strict, to compare
+// SCRAM's nonce exactly, as Kafka 4 does.
 'use strict';
 
 const crypto = require('node:crypto');
@@ -33,7 +35,7 @@ function* plain({ username, password }) {
   return (yield) === `\0${username}\0${password}` ? '' : null;
 }
 
-function* scram({ username, password }, hash) {
+function* scram({ username, password, strict }, hash) {
   const hmac = (key, text) => crypto.createHmac(hash, key).update(text).digest();
   const digest = (bytes) => crypto.createHash(hash).update(bytes).digest();
   const [opening, user, nonce] = /n=([^,]*),r=([^,]*)/.exec(yield);
@@ -44,6 +46,7 @@ function* scram({ username, password }, hash) {
   const salted = crypto.pbkdf2Sync(password, salt, ITERATIONS, digest('').length, hash);
   const key = hmac(salted, 'Client Key');
   const expected = hmac(digest(key), dialogue).map((byte, i) => byte ^ key[i]);
+  if (strict && !response.endsWith(`,r=${nonce}front`)) return null;
   if (user !== username || proof !== expected.toString('base64')) return null;
   return `v=${hmac(hmac(salted, 'Server Key'), dialogue).toString('base64')}`;
 }
@@ -58,8 +61,10 @@ function withSaslVersions(answer) {
 // Both hosts have the same length.
 function withAddress(answer, { target, port, kafka }) {
   const address = (host, number) => Buffer.concat([Buffer.from(host), int32(number)]);
-  const at = answer.indexOf(address('127.0.0.1', target));
-  if (at >= 0) address(kafka.advertise ?? '127.0.0.1', port).copy(answer, at);
+  for (const broker of kafka.cluster ?? [{ target, port, advertise: kafka.advertise }]) {
+    const at = answer.indexOf(address('127.0.0.1', broker.target));
+    if (at >= 0) address(broker.advertise ?? '127.0.0.1', broker.port).copy(answer, at);
+  }
   return answer;
 }
 

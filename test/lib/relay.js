@@ -1,6 +1,6 @@
 // Stands between a sink and its broker, and fails on command. Usage: node relay.js OPTIONS
 //
-// The options, in JSON, are port, target (a port), and for kafka_front.js: kafka and tls. Each line
+// The options, in JSON, are port, host, target (a port), tls, and kafka for kafka_front.js. Each line
 // of standard input is a command such as ["stall", 1000], and gets a line of JSON in reply.
 'use strict';
 
@@ -12,7 +12,7 @@ const { once } = require('node:events');
 const kafkaFront = require('./kafka_front.js');
 
 const options = JSON.parse(process.argv[2]);
-const hosts = ['127.0.0.1', ...(options.kafka?.advertise === '127.0.0.2' ? ['127.0.0.2'] : [])];
+const hosts = [options.host ?? '127.0.0.1', ...(options.kafka?.advertise === '127.0.0.2' ? ['127.0.0.2'] : [])];
 const clients = new Set();
 const accepted = Object.fromEntries(hosts.map((host) => [host, 0]));
 const withheld = [];

@@ -8,6 +8,7 @@ use experimental 'signatures';
 use Outbox::Broker::Kafka;
 use Outbox::Conformance;
 use Outbox::Test;
+use version;
 
 my $broker = Outbox::Broker::Kafka->new;
 
@@ -41,6 +42,20 @@ sub scram ($node)
 		$node->sink_shows($mechanism, 'delivered', 1, 'and with the right one');
 	}
 	return;
+}
+
+sub strict_scram ($node)
+{
+	my ($version) = `kcat -V` =~ /librdkafka ([\d.]+)/ or die 'kcat names no version';
+	my $relay = $broker->relay(strict => 1);
+	$broker->sink($node, 'strict', url => $relay->address, sasl_mechanism => 'scram-sha-256');
+	$node->enqueue('strict', '1');
+	return $node->sink_shows('strict', 'delivered', 1, "librdkafka $version logs in")
+	  if version->parse("v$version") >= version->parse('v2.6.1');
+	return fails_with(
+		'strict',
+		"Invalid username or password.*2.6.1.*$version",
+		'the error names the version that is needed, and the one that is here');
 }
 
 sub refused_batch ($node)
@@ -98,6 +113,7 @@ conforms(
 	$broker,
 	partitions => \&partitions,
 	SCRAM => \&scram,
+	"Kafka 4's SCRAM" => \&strict_scram,
 	'a refused batch' => \&refused_batch,
 	properties => \&properties,
 	'advertised hosts' => \&advertised_hosts);

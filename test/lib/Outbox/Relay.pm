@@ -15,7 +15,7 @@ my $json = JSON::PP->new->allow_nonref;
 
 sub new ($class, %options)
 {
-	my $self = bless { port => PostgreSQL::Test::Cluster::get_free_port() }, $class;
+	my $self = bless { port => $options{port} // PostgreSQL::Test::Cluster::get_free_port() }, $class;
 	my %ports = (port => 0 + $self->{port}, target => 0 + $options{target});
 	open2(
 		$self->{out}, $self->{in}, 'node',

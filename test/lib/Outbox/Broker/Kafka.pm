@@ -38,14 +38,23 @@ sub start ($self)
 		'gcc',
 		-o => $self->file('mock'),
 		dirname(__FILE__) . '/../../kafka_mock.c', '-lrdkafka');
-	open2($self->{out}, $self->{in}, $self->file('mock'));
-	($self->{mock_port}) = readline($self->{out}) =~ /:(\d+)$/ or die 'the mock did not start';
+	$self->start_mock(1);
 
 	my %tls = (ca => 'ca.pem', cert => 'server.pem', key => 'server.key');
 	$self->{front} = $self->relay;
 	$self->{tls_front} = $self->relay(tls => { map { $_ => $self->file($tls{$_}) } keys %tls });
 	$self->{port} = $self->{front}->port;
 	return $self->{tls_port} = $self->{tls_front}->port;
+}
+
+# Returns the brokers' ports. Any earlier mock exits, since its input is closed.
+sub start_mock ($self, $brokers)
+{
+	delete @$self{qw(in out)};
+	open2($self->{out}, $self->{in}, $self->file('mock'), $brokers);
+	my @ports = readline($self->{out}) =~ /:(\d+)/g or die 'the mock did not start';
+	$self->{mock_port} = $ports[0];
+	return @ports;
 }
 
 sub stop ($self) { return $self->command('down'); }
@@ -62,7 +71,12 @@ sub relay ($self, %options)
 	return Outbox::Relay->new(
 		target => $self->{mock_port},
 		tls => $options{tls},
-		kafka => { username => 'shop', password => $self->password, advertise => $advertise });
+		kafka => {
+			username => 'shop',
+			password => $self->password,
+			advertise => $advertise,
+			strict => $options{strict}
+		});
 }
 
 sub create ($self, $topic) { return $self->command("show $topic"); }
