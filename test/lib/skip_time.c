@@ -1,7 +1,7 @@
 /*
- * A library to preload, which puts the steady clocks and time() ahead by the seconds in the file that
- * SKIP_TIME_FILE names.  libfaketime fakes nothing in a process that was forked in a signal handler
- * during select(), which is how PostgreSQL 15 starts its background workers.
+ * A library to preload, which puts the steady clocks and time() ahead by the seconds in the file
+ * that SKIP_TIME_FILE names.  libfaketime fakes nothing in a process that was forked in a signal
+ * handler during select(), which is how PostgreSQL 15 starts its background workers.
  */
 #include <fcntl.h>
 #include <stdlib.h>
