@@ -2,6 +2,7 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "fmgr.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
