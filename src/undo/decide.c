@@ -137,7 +137,8 @@ undo_rollback(const pg_uuid_t *gid, const char *branch)
 	Rollback rollback = {gid, branch, CreateExecutorState()};
 	ListCell *cell;
 
-	membership_close(gid, DECIDED_ROLLBACK);
+	if (membership_close(gid, DECIDED_ROLLBACK))
+		membership_unlock(gid);
 	rollback.state->es_snapshot = GetActiveSnapshot();
 	rollback.one_try =
 		AllocSetContextCreate(rollback.state->es_query_cxt, "undo attempt", ALLOCSET_DEFAULT_SIZES);
@@ -157,6 +158,7 @@ undo_commit(const pg_uuid_t *gid)
 {
 	membership_close(gid, DECIDED_COMMIT);
 	images_take(gid, NULL, NULL, NULL);
+	membership_unlock(gid);
 }
 
 void
@@ -164,6 +166,7 @@ undo_forget(const pg_uuid_t *gid, const char *branch)
 {
 	membership_close(gid, DECIDED_NOTHING);
 	images_take(gid, branch, NULL, NULL);
+	membership_unlock(gid);
 }
 
 static const pg_uuid_t *

@@ -8,6 +8,7 @@
 
 #include "undo/membership.h"
 #include "util/catalog.h"
+#include "util/guarded_row.h"
 #include "util/ids.h"
 #include "util/locks.h"
 #include "util/query.h"
@@ -58,22 +59,39 @@ follow_transactions(void)
 	following = true;
 }
 
+static LOCKTAG
+tag_of(const pg_uuid_t *gid)
+{
+	return lock_tag(LOCK_SPACE_UNDO, hash_bytes_extended(gid->data, UUID_LEN, 0));
+}
+
+static GuardedRow
+decision_row(const pg_uuid_t *gid)
+{
+	return (GuardedRow){catalog()->barriers,
+						"barriers_pkey",
+						{key_equal(1, F_TEXTEQ, CStringGetTextDatum(uuid_text(gid))),
+						 key_equal(2, F_TEXTEQ, CStringGetTextDatum(BARRIER_BRANCH))},
+						2};
+}
+
 static void
 lock_gid(const pg_uuid_t *gid, LOCKMODE mode)
 {
-	lock_acquire(LOCK_SPACE_UNDO, hash_bytes_extended(gid->data, UUID_LEN, 0), mode, true);
+	GuardedRow row = decision_row(gid);
+
+	guarded_row_lock(&row, tag_of(gid), mode, true);
 }
 
 static Decision
 read_decision(const pg_uuid_t *gid)
 {
-	ScanKeyData keys[] = {key_equal(1, F_TEXTEQ, CStringGetTextDatum(uuid_text(gid))),
-						  key_equal(2, F_TEXTEQ, CStringGetTextDatum(BARRIER_BRANCH))};
+	GuardedRow row = decision_row(gid);
 	Datum values[BARRIER_COLUMNS];
 	bool nulls[BARRIER_COLUMNS];
 
-	if (!table_find_row(catalog()->barriers, "barriers_pkey", SnapshotSelf, keys, lengthof(keys),
-						values, nulls, lengthof(values)))
+	if (!table_find_row(row.table, row.index, SnapshotSelf, row.keys, row.key_count, values, nulls,
+						lengthof(values)))
 		return DECIDED_NOTHING;
 	return strcmp(TextDatumGetCString(values[BARRIER_LAST_OP]), decision_ops[DECIDED_COMMIT]) == 0
 			   ? DECIDED_COMMIT
@@ -136,8 +154,8 @@ membership_acts_for(const pg_uuid_t *gid)
 	return true;
 }
 
-/* To decide nothing only waits. */
-void
+/* To decide nothing only waits.  Returns whether it has written the decision. */
+bool
 membership_close(const pg_uuid_t *gid, Decision decision)
 {
 	lock_gid(gid, ExclusiveLock);
@@ -147,7 +165,7 @@ membership_close(const pg_uuid_t *gid, Decision decision)
 	Decision earlier = read_decision(gid);
 
 	if (decision == DECIDED_NOTHING || decision == earlier)
-		return;
+		return false;
 	if (earlier != DECIDED_NOTHING)
 		refuse_after(gid, earlier);
 	table_write_row(catalog()->barriers, NULL,
@@ -155,4 +173,14 @@ membership_close(const pg_uuid_t *gid, Decision decision)
 							  argument_text(uuid_text(gid)), argument_text(BARRIER_BRANCH),
 							  argument_text(decision_ops[decision]), {.isnull = true}),
 					BARRIER_COLUMNS);
+	return true;
+}
+
+/* Others need not be kept out once the decision's row does that, or there is no image to undo. */
+void
+membership_unlock(const pg_uuid_t *gid)
+{
+	LOCKTAG tag = tag_of(gid);
+
+	LockRelease(&tag, ExclusiveLock, false);
 }

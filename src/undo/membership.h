@@ -22,6 +22,7 @@ extern const Membership *membership_joined(void);
 extern bool membership_acts_for(const pg_uuid_t *gid);
 
 /* Waits for transactions that have joined, and keeps others out.  Raises on a contrary decision. */
-extern void membership_close(const pg_uuid_t *gid, Decision decision);
+extern bool membership_close(const pg_uuid_t *gid, Decision decision);
+extern void membership_unlock(const pg_uuid_t *gid);
 
 #endif

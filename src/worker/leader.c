@@ -14,6 +14,7 @@
 #include "log/fence.h"
 #include "log/schedule.h"
 #include "log/sequencer.h"
+#include "saga/overdue.h"
 #include "worker/crew.h"
 #include "worker/database_settings.h"
 #include "worker/pool.h"
@@ -134,6 +135,7 @@ after_delivery(const Agenda *agenda, Instant *housekeeping_at)
 		pool_survey();
 	if (!agenda->housekeeping)
 		return ROUND_DONE;
+	overdue_review(agenda->now);
 	*housekeeping_at = retention_run(&facts, agenda->now);
 	return database_settings_have_changed() || network_rule_has_changed() ? ROUND_RESTART
 																		  : ROUND_DONE;

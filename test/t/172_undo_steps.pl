@@ -121,8 +121,9 @@ $node->sql(
 	'CREATE TABLE refs AS SELECT 4 AS id; ALTER TABLE refs ADD FOREIGN KEY (id) REFERENCES items');
 $node->call('saga_cancel', $id);
 $node->await_history($id, qr/-a:refused -a:refused/);
-$node->sql('DROP TABLE refs');
+$node->sql('DELETE FROM refs');
 $node->ends($id, qr/^compensated/, "a rollback is retried while others' rows are in the way");
+$node->sql('DROP TABLE refs');
 
 # Each wants the other's row.
 $node->define('crossed', [ auto_step('a'), signal_step('go'), auto_step('b', max_attempts => 3) ]);

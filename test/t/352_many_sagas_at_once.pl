@@ -24,6 +24,10 @@ $operator->query_safe('COMMIT');
 is($node->sql(q{SELECT count(*) FROM saga_outbox.messages WHERE topic = 't'}),
 	$count, 'each is sent once');
 
+is($node->sql("SELECT count($_(gen_random_uuid())) FROM generate_series(1, $count)"),
+	$count, "$_ works for as many")
+  for qw(undo_commit undo_rollback undo_forget);
+
 my $id = $node->call('saga_begin', 'k', '1s');
 $operator->query_safe("BEGIN; SELECT saga_commit('$id')");
 $node->becomes("SELECT deadline < now() FROM saga_outbox.sagas WHERE id = '$id'",
