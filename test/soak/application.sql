@@ -90,6 +90,24 @@ EXCEPTION WHEN object_not_in_prerequisite_state THEN
 	NULL; -- another consumer was first
 END $$;
 
+-- A captured table, and its rows as their messages tell them.  Clients change only every tenth.
+CREATE TABLE stock (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+CREATE TABLE stock_low PARTITION OF stock FOR VALUES FROM (0) TO (320);
+CREATE TABLE stock_high PARTITION OF stock FOR VALUES FROM (320) TO (640);
+CREATE TABLE mirrored (id int PRIMARY KEY, content jsonb);
+SELECT outbox_capture('stock', 'stock');
+
+CREATE FUNCTION mirror(envelope jsonb) RETURNS void LANGUAGE sql AS $$
+	INSERT INTO mirrored VALUES ((envelope ->> 'key')::int, nullif(envelope #> '{payload,after}', 'null'))
+	ON CONFLICT (id) DO UPDATE SET content = excluded.content
+$$;
+
+-- A view would keep the table's columns from being changed.
+CREATE FUNCTION unmirrored() RETURNS SETOF int LANGUAGE sql AS $$
+	SELECT id FROM (SELECT id, to_jsonb(s) AS content FROM stock s) present FULL JOIN mirrored USING (id)
+	WHERE present.content IS DISTINCT FROM mirrored.content
+$$;
+
 CREATE VIEW undelivered AS
 SELECT sink, id, status, key FROM saga_outbox.deliveries WHERE status <> 'delivered';
 

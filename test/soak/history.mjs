@@ -22,6 +22,8 @@ const OF_COORDINATOR = [
   ['sent', `SELECT n, id, topic, key, ${milliseconds('due_at')} FROM sent`],
   ['transfers', 'SELECT id, route, amount, approved, state_of(id) FROM transfers'],
   ['findings', `SELECT 7, 'a replication slot was made', slot_name FROM pg_replication_slots`],
+  ['findings', `SELECT 3, 'a captured table differs from its messages', unmirrored()`],
+  ['findings', `SELECT 3, 'health reports missing messages', detail FROM saga_outbox.health WHERE check_name = 'missing_messages' AND NOT ok`],
   ...ofParticipant('home'),
 ];
 

@@ -38,10 +38,11 @@ export class Load {
     this.#clients.push(client);
   }
 
-  start(pace) {
+  /** Maintenance would wait for the open transaction for ever. */
+  start(pace, { openTransaction = true } = {}) {
     this.produce(pace);
     this.consume();
-    this.leaveTransactionOpen();
+    if (openTransaction) this.leaveTransactionOpen();
   }
 
   async stop() {

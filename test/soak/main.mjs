@@ -6,11 +6,12 @@ import { History } from './history.mjs';
 import { memoryPlan } from './memory.mjs';
 import { pointsPlan } from './points.mjs';
 import { FAULTS } from './proxy.mjs';
-import { randomPlan } from './random.mjs';
+import { maintenancePlan, randomPlan } from './random.mjs';
+import { run } from './tools.mjs';
 import { BREAKS, buildVariant } from './variant.mjs';
 import { World } from './world.mjs';
 
-const PLANS = { random: randomPlan, points: pointsPlan, memory: memoryPlan };
+const PLANS = { random: randomPlan, maintenance: maintenancePlan, points: pointsPlan, memory: memoryPlan };
 
 function refuse(message) {
   console.error(`error: ${message}`);
@@ -66,6 +67,7 @@ const plan = choice('PLAN', PLANS, 'random')({
   kills: number('KILLS', 100),
   messages: number('MESSAGES', 100000),
   mayMount: Boolean(process.env.MAY_MOUNT),
+  mayRepack: fs.existsSync(`${await run('pg_config', ['--sharedir'])}/extension/pg_repack.control`),
 });
 
 const directory = fs.mkdtempSync(`${os.tmpdir()}/soak`);

@@ -1,13 +1,15 @@
 // The plan "random": mishaps from a shuffled deck, with the messages spread evenly between them.
+import { MAINTENANCE } from './maintenance.mjs';
 import { MISHAPS, nextArrival } from './mishaps.mjs';
 import { sleep, until } from './tools.mjs';
 
 const PACE = { rate: 200, most: 40, perSaga: 3 };
+const KINDS = { ...MISHAPS, ...MAINTENANCE };
 
 /** The first deck has one of each, so that a short run leaves nothing out. */
 function* deal(names, dice) {
   yield* dice.shuffle(names);
-  for (;;) yield* dice.shuffle(names.flatMap((name) => Array(MISHAPS[name][0]).fill(name)));
+  for (;;) yield* dice.shuffle(names.flatMap((name) => Array(KINDS[name][0]).fill(name)));
 }
 
 /** A count that starts again whenever it has grown waits for progress, not for a speed. */
@@ -18,8 +20,12 @@ async function awaitCount(server, query, target) {
   }
 }
 
-export function randomPlan({ kills, messages, mayMount }) {
-  const names = Object.keys(MISHAPS).filter((name) => mayMount || name !== 'full disk');
+export function randomPlan({ kills, messages, mayMount, mayRepack }, kinds = KINDS) {
+  const obstacles = {
+    'full disk': !mayMount && 'this user may not mount a file system in a user namespace',
+    pg_repack: !mayRepack && 'it is not installed for this server',
+  };
+  const names = Object.keys(kinds).filter((name) => !obstacles[name]);
 
   async function play(world) {
     const dice = world.dice('mishaps');
@@ -27,13 +33,14 @@ export function randomPlan({ kills, messages, mayMount }) {
     world.keepResizing();
     for (let round = 1; round <= kills; round++) {
       const name = deck.next().value;
-      world.load.start(PACE);
+      const isMaintenance = name in MAINTENANCE;
+      world.load.start(PACE, { openTransaction: !isMaintenance });
       await awaitCount(world.primary, 'SELECT last_value FROM numbers', (messages * round) / kills);
       await nextArrival(world);
       await world.noteMemory();
       await sleep(dice.below(100));
-      await world.suffer(name, () => MISHAPS[name][1](world, dice));
-      if (round % 50 === 0) console.log(`${new Date().toISOString()} ${round} of ${kills} kills`);
+      await world[isMaintenance ? 'maintain' : 'suffer'](name, () => KINDS[name][1](world, dice));
+      if (round % 50 === 0) console.log(`${new Date().toISOString()} ${round} of ${kills} mishaps`);
     }
 
     // The crashes have taken some back.
@@ -44,6 +51,9 @@ export function randomPlan({ kills, messages, mayMount }) {
   return {
     play,
     world: { standby: true, faultRate: 0.002, ownDisks: mayMount },
-    skipped: mayMount ? [] : ['full disk: this user may not mount a file system in a user namespace'],
+    skipped: Object.keys(kinds).filter((name) => obstacles[name]).map((name) => `${name}: ${obstacles[name]}`),
   };
 }
+
+/** The plan "maintenance": the same with no crash. */
+export const maintenancePlan = (options) => randomPlan(options, MAINTENANCE);

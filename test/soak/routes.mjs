@@ -17,6 +17,7 @@ function sinks(ports, timeout) {
     ['batch', 'http', { ...far('batch'), format: 'batch', concurrency: 8 }, '{batch,all}'],
     ['sql', 'sql', { function: 'receive' }, '{sql,all}'],
     ['postgres', 'postgres', { ...away, function: 'receive' }, '{postgres,all}'],
+    ['mirror', 'sql', { function: 'mirror' }, '{stock}'],
     ['pull', 'pull', {}, '{pull,all}'],
     ['dead', 'http', post(ports.direct, 'dead'), '{all}'],
     ['bank', 'http', far('bank'), '{}'],

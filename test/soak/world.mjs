@@ -5,6 +5,7 @@
 //                  ├──────proxy────► services (other HTTP sinks, the bank)
 //                  └──────proxy────► away (postgres sinks)
 import { Load } from './load.mjs';
+import { nextArrival } from './mishaps.mjs';
 import { Proxy } from './proxy.mjs';
 import { routes } from './routes.mjs';
 import { privateMemory, Server, USER } from './server.mjs';
@@ -30,6 +31,9 @@ const MOST_DISPATCHERS = 4;
 const TROUBLE = /terminated by signal|TRAP:|PANIC:|saga_outbox \w+: (ERROR|FATAL|WARNING):/;
 const OUR_DOING =
   /signal 9|No space left|wrote only|fault point|administrator command|postmaster exit|terminating connection because/;
+
+// pg_repack tries for its locks with a time-out, and the clients of the round before were killed.
+const HARMLESS = /due to (statement|lock) timeout|connection to client lost/;
 
 export class World {
   peakMemory = 0;
@@ -91,7 +95,7 @@ export class World {
 
     // Where nothing is dropped, a short timeout could only make a busy machine busier.
     await primary.sql(routes(ports, proxies.http.rate > 0 ? '1s' : '30s'));
-    await primary.sql('SELECT poison()');
+    await primary.sql('SELECT poison(); INSERT INTO stock SELECT generate_series(0, 639), 0');
 
     // Without a directory in their names, functions and workers find the library by the search path.
     if (library) {
@@ -116,11 +120,27 @@ export class World {
   async suffer(name, mishap) {
     const began = Date.now();
     await mishap(this);
+    await this.#recover();
+    this.history.record('mishaps', name, began, Date.now());
+  }
+
+  async #recover() {
     await this.load.stop();
     await Promise.all(this.servers.map((server) => server.ready()));
     await until('prepared transactions have ended', () => this.load.endPreparedTransactions(), 30);
     await this.services.catchUp();
-    this.history.record('mishaps', name, began, Date.now());
+  }
+
+  /** As suffer(), but clients must not fail, and its record covers no time and so excuses no repeat. */
+  async maintain(name, work) {
+    const unwatch = this.primary.watch(/client backend: (ERROR|FATAL):/, (line) => {
+      if (!HARMLESS.test(line)) this.history.record('findings', 7, 'maintenance made a client fail', `${name}: ${line}`);
+    });
+    await work();
+    await nextArrival(this);
+    unwatch();
+    await this.#recover();
+    this.history.record('mishaps', name, 0, 0);
   }
 
   /** Keeps changing the number of dispatchers, which is no mishap and so may repeat nothing. */

@@ -1,4 +1,5 @@
 # A short soak, with one mishap of each kind.
+# Needs: /usr/lib/postgresql/15/bin/pg_repack:postgresql-15-repack
 
 use strict;
 use warnings;
@@ -6,7 +7,7 @@ use warnings;
 use Outbox::Soak;
 use Outbox::Test;
 
-my $report = soak(KILLS => 12, MESSAGES => 10_000);
+my $report = soak(KILLS => 20, MESSAGES => 10_000);
 is_deeply($report->{violations}, [], 'the guarantees hold') or diag explain $report->{violations};
 is($report->{status}, 0, 'so the run succeeds');
 
@@ -17,14 +18,18 @@ for my $route (qw(local http postgres tcc two_phase undo))
 	ok($report->{sagas}{"$route completed"} || $report->{sagas}{"$route compensated"}, "$route sagas ended");
 }
 ok($report->{mishaps}{failover}, 'the standby took over');
-SKIP:
+ok($report->{mishaps}{'REINDEX CONCURRENTLY'}, 'the indexes were rebuilt');
+for my $mishap ('full disk', 'pg_repack')
 {
-	if (my ($reason) = @{ $report->{skipped} })
+  SKIP:
 	{
-		diag "SKIPPED $reason";
-		skip $reason, 1;
+		if (my ($reason) = grep { /^$mishap/ } @{ $report->{skipped} })
+		{
+			diag "SKIPPED $reason";
+			skip $reason, 1;
+		}
+		ok($report->{mishaps}{$mishap}, "there was a mishap of the kind $mishap");
 	}
-	ok($report->{mishaps}{'full disk'}, 'the disk was full');
 }
 
 done_testing();
