@@ -36,11 +36,17 @@ BEGIN
 	END LOOP;
 END $$;
 
+-- The message gives up its dedupe key, so that it can be enqueued again.
 CREATE FUNCTION @extschema@.outbox_cancel(id uuid) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+	due timestamptz;
 BEGIN
 	PERFORM saga_outbox.require(id IS NOT NULL, 'id'), saga_outbox.commit_together();
 	UPDATE saga_outbox.scheduled SET cancelled_at = clock_timestamp()
-	WHERE slot = id AND cancelled_at IS NULL AND deliver_at > clock_timestamp();
-	RETURN FOUND;
+	WHERE slot = id AND cancelled_at IS NULL AND deliver_at > clock_timestamp()
+	RETURNING deliver_at INTO due;
+	DELETE FROM saga_outbox.dedupe_keys d WHERE d.due_at = due AND d.id = id;
+	RETURN due IS NOT NULL;
 END $$;

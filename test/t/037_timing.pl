@@ -31,6 +31,13 @@ is($node->sql("SELECT outbox_cancel('$distant')"), 't', 'a delayed message can b
 is($node->sql("SELECT outbox_cancel('$distant')"), 'f', 'once');
 $node->delivery_shows($distant, 'status', 'discarded', 'it stays visible');
 
+my @reminder = ('t', -4, dedupe_key => 'reminder', deliver_at => \q{now() + '1 day'});
+my $first = $node->enqueue(@reminder);
+$node->sql("SELECT outbox_cancel('$first')");
+my $second = $node->enqueue(@reminder);
+isnt($second, $first, 'a cancelled message gives up its dedupe key');
+is($node->enqueue(@reminder), $second, 'to the new one');
+
 $node->sql(
 	q{BEGIN; SELECT outbox_cancel(outbox_enqueue('t', '-2', deliver_at => now() + '1s')); COMMIT;
 	  BEGIN; SELECT outbox_enqueue('t', '-3', deliver_at => now() + '1s'); ROLLBACK});
