@@ -205,6 +205,7 @@ BEGIN
 		END IF;
 	END IF;
 	DELETE FROM saga_outbox.parked WHERE sink_id = sink.id;
+	DELETE FROM saga_outbox.losses WHERE sink_id = sink.id;
 	DELETE FROM saga_outbox.receipts WHERE sink_id = sink.id;
 	DELETE FROM saga_outbox.refusals WHERE sink_id = sink.id;
 	DELETE FROM saga_outbox.subscriptions WHERE sink_id = sink.id;

@@ -23,30 +23,33 @@ CREATE INDEX parked_dead ON saga_outbox.parked (sink_id) WHERE status = 'dead';
 CREATE INDEX parked_ended ON saga_outbox.parked (ended_at) WHERE ended_at IS NOT NULL;
 
 -- Makes the first row of each key due, if it is blocked.  Call it whenever rows come or go.
-CREATE FUNCTION saga_outbox.release_keys(sink integer, keys text[]) RETURNS void
+-- For the floors, see src/delivery/floors.h.
+CREATE FUNCTION saga_outbox.release_keys(sink integer, keys text[], floors bigint[] DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
 	UPDATE saga_outbox.parked
 	SET status = CASE WHEN attempts > 0 THEN 'retrying' ELSE 'pending' END, next_attempt_at = now()
 	WHERE sink_id = sink AND id = ANY (ARRAY(
 		SELECT first.id
-		FROM (SELECT DISTINCT unnest(keys) COLLATE "C") k (key), LATERAL (
+		FROM (SELECT key COLLATE "C", min(coalesce(floor, 0)) FROM unnest(keys, floors) u (key, floor) GROUP BY 1) k (key, floor), LATERAL (
 			SELECT p.id, p.status FROM saga_outbox.parked p
-			WHERE p.sink_id = sink AND p.key = k.key AND p.holds
+			WHERE p.sink_id = sink AND p.key = k.key AND p.position >= k.floor AND p.holds
 			ORDER BY p.position LIMIT 1) first
 		WHERE first.status = 'blocked'));
 END $$;
 
 -- The dispatcher's verdicts: see src/delivery/parking.h.  A target is the id of a row that is
--- parked already, and otherwise a slot in the log.
+-- parked already, and otherwise a slot in the log.  Returns the positions that the log no longer has.
 CREATE FUNCTION saga_outbox.record_verdicts(
 	sink integer, targets uuid[], were_parked boolean[], verdicts text[], attempt_counts integer[],
-	retry_times timestamptz[], errors text[], doubts boolean[])
-RETURNS void
+	retry_times timestamptz[], errors text[], doubts boolean[], target_floors bigint[])
+RETURNS int8multirange
 LANGUAGE plpgsql AS $$
 DECLARE
 	blocks boolean := (SELECT NOT skips_dead_letters FROM saga_outbox.sink_definitions WHERE id = sink);
 	keys text[] := '{}';
+	floors bigint[] := '{}';
+	missing int8multirange;
 	forgotten uuid[] := '{}';
 	changed_key text;
 	v record;
@@ -68,13 +71,17 @@ BEGIN
 					WHEN n.verdict = 'blocked' AND m.key IS NULL THEN 'pending'
 					ELSE n.verdict END) s (status)
 			WHERE NOT n.was_parked
-			RETURNING key)
-		SELECT coalesce(array_agg(key), '{}') INTO keys FROM added;
+			RETURNING slot, key)
+		SELECT array_agg(key), array_agg(floor), range_agg(int8range(position, position + 1)) FILTER (WHERE slot IS NULL)
+		INTO keys, floors, missing
+		FROM unnest(targets, were_parked, target_floors) n (target, was_parked, floor) LEFT JOIN added ON slot = target,
+			saga_outbox.slot_position(target) position
+		WHERE NOT was_parked;
 	END IF;
 
 	FOR v IN
-		SELECT * FROM unnest(targets, were_parked, verdicts, attempt_counts, retry_times, errors, doubts)
-			n (target, was_parked, verdict, attempts, retry_at, error, in_doubt)
+		SELECT * FROM unnest(targets, were_parked, verdicts, attempt_counts, retry_times, errors, doubts, target_floors)
+			n (target, was_parked, verdict, attempts, retry_at, error, in_doubt, floor)
 		WHERE n.was_parked
 	LOOP
 		IF v.verdict = 'forget' THEN
@@ -94,13 +101,16 @@ BEGIN
 		WHERE id = v.target AND sink_id = sink AND (ended_at IS NULL OR v.verdict = 'delivered')
 		RETURNING key INTO changed_key;
 		keys := keys || changed_key;
+		floors := floors || v.floor;
 	END LOOP;
 
 	IF forgotten <> '{}' THEN
-		WITH removed AS (DELETE FROM saga_outbox.parked WHERE id = ANY (forgotten) AND sink_id = sink RETURNING key)
-		SELECT keys || array_agg(key) INTO keys FROM removed;
+		WITH removed AS (DELETE FROM saga_outbox.parked WHERE id = ANY (forgotten) AND sink_id = sink RETURNING id, key)
+		SELECT keys || array_agg(key), floors || array_agg(floor) INTO keys, floors
+		FROM removed JOIN unnest(targets, target_floors) n (id, floor) USING (id);
 	END IF;
-	PERFORM saga_outbox.release_keys(sink, keys);
+	PERFORM saga_outbox.release_keys(sink, keys, floors);
+	RETURN coalesce(missing, '{}');
 END $$;
 
 CREATE FUNCTION saga_outbox.skip_dead_letters(sink integer) RETURNS void

@@ -41,6 +41,8 @@ BEGIN
 
 	IF new_status = 'delivered' THEN
 		UPDATE saga_outbox.sink_definitions SET reconciled = reconciled + changed WHERE id = target.id;
+	ELSIF new_status = 'discarded' AND everything THEN
+		UPDATE saga_outbox.losses SET discarded = true WHERE sink_id = target.id;
 	END IF;
 	RETURN changed;
 END $$;
@@ -71,6 +73,7 @@ DECLARE
 	unsequenced int8multirange; -- the fence cannot vouch for these
 	keys text[];
 	replayed bigint;
+	found_again int8multirange;
 BEGIN
 	PERFORM saga_outbox.require(since IS NOT NULL, 'since');
 	IF until < since THEN
@@ -101,8 +104,10 @@ BEGIN
 		SET status = excluded.status, next_attempt_at = excluded.next_attempt_at, ended_at = NULL,
 			attempts = 0, holds = true, last_error = NULL, in_doubt = false, replayed_at = excluded.replayed_at
 		WHERE p.ended_at IS NOT NULL
-		RETURNING key)
-	SELECT count(*), array_agg(DISTINCT key) INTO replayed, keys FROM added;
+		RETURNING key, position)
+	SELECT count(*), array_agg(DISTINCT key), range_agg(int8range(position, position + 1)) INTO replayed, keys, found_again FROM added;
 	PERFORM saga_outbox.release_keys(target.id, keys);
+	UPDATE saga_outbox.losses SET positions = positions - found_again WHERE sink_id = target.id AND positions && found_again;
+	DELETE FROM saga_outbox.losses WHERE sink_id = target.id AND isempty(positions);
 	RETURN replayed;
 END $$;

@@ -37,6 +37,9 @@ BEGIN
 	GET DIAGNOSTICS deleted = ROW_COUNT;
 	most := greatest(most, deleted);
 
+	DELETE FROM saga_outbox.losses WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM saga_outbox.losses WHERE discarded AND upper(positions) <= lowest_in_log FOR UPDATE SKIP LOCKED));
+
 	DELETE FROM saga_outbox.scheduled WHERE ctid = ANY (ARRAY(
 		SELECT ctid FROM saga_outbox.scheduled WHERE cancelled_at < cutoff LIMIT step FOR UPDATE SKIP LOCKED));
 	GET DIAGNOSTICS deleted = ROW_COUNT;

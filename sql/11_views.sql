@@ -26,12 +26,17 @@ END;
 CREATE VIEW saga_outbox.deliveries AS
 WITH routes AS MATERIALIZED (
 	SELECT s.id AS sink_id, s.name, r.covers, r.topics, r.match_headers, u.lanes, u.positions AS unread, u.retry_at,
-		CASE WHEN u.state <> 'active' OR s.paused THEN saga_outbox.visible_error(u.last_error) END AS sink_error
+		CASE WHEN u.state <> 'active' OR s.paused THEN saga_outbox.visible_error(u.last_error) END AS sink_error,
+		coalesce(l.lost, '{}') AS lost, l.given_up
 	FROM saga_outbox.sink_definitions s
 		JOIN saga_outbox.subscriptions r ON r.sink_id = s.id
-		JOIN saga_outbox.unread u ON u.sink_id = s.id),
+		JOIN saga_outbox.unread u ON u.sink_id = s.id
+		LEFT JOIN (
+			SELECT sink_id, range_agg(positions) AS lost, range_agg(positions) FILTER (WHERE discarded) AS given_up
+			FROM saga_outbox.losses GROUP BY 1) l ON l.sink_id = s.id),
 unparked AS NOT MATERIALIZED (
-	SELECT m.*, r.name, r.retry_at, r.sink_error, r.unread @> saga_outbox.slot_position(m.slot) AS is_unread
+	SELECT m.*, r.name, r.retry_at, r.sink_error, r.unread @> saga_outbox.slot_position(m.slot) AS is_unread,
+		r.lost @> saga_outbox.slot_position(m.slot) AS is_lost, r.given_up
 	FROM saga_outbox.log_by_id m
 		JOIN routes r ON r.covers @> saga_outbox.slot_position(m.slot) AND saga_outbox.in_lanes(m.slot, m.key, r.lanes)
 			AND saga_outbox.matches(m.topic, m.headers, r.topics, r.match_headers)
@@ -40,7 +45,13 @@ unparked AS NOT MATERIALIZED (
 -- With a branch of its own for this status, a query for any other reads only the log's unread end.
 SELECT id, name AS sink, 'delivered'::text AS status, 1 AS attempts, NULL::timestamptz AS next_attempt_at,
 	NULL::uuid AS blocked_by, NULL::text AS last_error, topic, key, enqueued_at
-FROM unparked WHERE NOT is_unread
+FROM unparked WHERE NOT is_unread AND NOT is_lost
+
+UNION ALL
+SELECT id, name, CASE WHEN given_up @> saga_outbox.slot_position(slot) THEN 'discarded' ELSE 'missing' END, 0, NULL, NULL,
+	'it was missing from the log when the sink came to it', topic, key, enqueued_at
+FROM unparked
+WHERE is_lost AND NOT is_unread AND slot OPERATOR(saga_outbox.#>=#) (SELECT saga_outbox.slot_floor(min(lower(lost))) FROM routes)
 
 UNION ALL
 SELECT id, name, CASE WHEN expires_at <= now() THEN 'expired' ELSE 'pending' END, 0, retry_at, NULL::uuid, sink_error,

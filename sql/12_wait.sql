@@ -7,7 +7,9 @@ CREATE FUNCTION saga_outbox.wait_status(sinks integer[], positions int8multirang
 RETURNS integer
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-	IF EXISTS (SELECT FROM saga_outbox.parked WHERE sink_id = ANY (sinks) AND status = 'dead') THEN
+	IF EXISTS (SELECT FROM saga_outbox.parked WHERE sink_id = ANY (sinks) AND status = 'dead')
+		OR EXISTS (SELECT FROM saga_outbox.losses WHERE sink_id = ANY (sinks) AND NOT discarded)
+	THEN
 		RETURN 3;
 	ELSIF EXISTS (
 		SELECT FROM saga_outbox.scheduled m, saga_outbox.sink_definitions s

@@ -83,6 +83,24 @@ BEGIN
 	ORDER BY c.place, p.detail;
 END $$;
 
+CREATE FUNCTION saga_outbox.loss_findings() RETURNS SETOF saga_outbox.finding
+LANGUAGE plpgsql AS $$
+BEGIN
+	RETURN QUERY
+	SELECT (saga_outbox.verdict('missing_messages', 'none', problem, hint)).*
+	FROM (SELECT) always LEFT JOIN (
+		SELECT format('%s message(s) were missing from the log when sink "%s" came to them, first at %s',
+				(SELECT sum(upper(span) - lower(span)) FROM unnest(l.positions) span), s.name, l.since),
+			format('Rows or index entries were lost. Run REINDEX SCHEMA saga_outbox, and send what is left with outbox_replay(). '
+				'To give up the rest, run outbox_discard(%L, everything => true).', s.name)
+		FROM (SELECT sink_id, range_agg(positions), min(noticed_at) FROM saga_outbox.losses WHERE NOT discarded GROUP BY 1)
+				l (id, positions, since)
+			JOIN saga_outbox.sink_definitions s USING (id)
+		WHERE NOT isempty(l.positions)
+	) lost (problem, hint) ON true
+	ORDER BY problem;
+END $$;
+
 CREATE FUNCTION saga_outbox.saga_findings() RETURNS SETOF saga_outbox.finding
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -125,7 +143,7 @@ BEGIN
 		'Unless they are for outbox_read(), check the spelling and letter case (the only wildcard is *), or create a sink with start => ''earliest''.');
 	RETURN NEXT saga_outbox.verdict('alerts', 'a sink carries them',
 		CASE WHEN NOT EXISTS (
-			SELECT FROM saga_outbox.sink_definitions s, unnest('{dead_letter,sink_down,sink_paused,old_backlog,saga_needs_person}'::text[]) alert
+			SELECT FROM saga_outbox.sink_definitions s, unnest('{dead_letter,messages_missing,sink_down,sink_paused,old_backlog,saga_needs_person}'::text[]) alert
 			WHERE saga_outbox.matches('saga_outbox.alert.' || alert, NULL, s.topics, NULL))
 		THEN 'alerts reach no sink, only the server log' END,
 		'Create a sink with topics => ''{saga_outbox.alert.*}''.');
@@ -136,6 +154,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
 	RETURN QUERY SELECT * FROM saga_outbox.worker_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.sink_findings();
+	RETURN QUERY SELECT * FROM saga_outbox.loss_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.saga_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.owner_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.routing_findings();

@@ -13,7 +13,7 @@ COMMENT ON COLUMN saga_outbox.messages.expires_at IS 'After which it is not sent
 COMMENT ON VIEW saga_outbox.deliveries IS 'A row per message and sink.';
 COMMENT ON COLUMN saga_outbox.deliveries.id IS 'The id of the message.';
 COMMENT ON COLUMN saga_outbox.deliveries.sink IS 'The name of the sink.';
-COMMENT ON COLUMN saga_outbox.deliveries.status IS 'pending, retrying, blocked, delivered, dead, expired or discarded.';
+COMMENT ON COLUMN saga_outbox.deliveries.status IS 'pending, retrying, blocked, delivered, dead, expired, discarded or missing.';
 COMMENT ON COLUMN saga_outbox.deliveries.attempts IS 'How many have been made.';
 COMMENT ON COLUMN saga_outbox.deliveries.next_attempt_at IS 'When the next is planned, or null.';
 COMMENT ON COLUMN saga_outbox.deliveries.blocked_by IS 'The earlier message of its key that it waits for.';

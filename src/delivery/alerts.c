@@ -96,6 +96,13 @@ alert_sink_paused(Sink *sink)
 	raise_alert(sink, "sink_paused", "paused, because the receiver says that it is gone", "");
 }
 
+void
+alert_messages_missing(Sink *sink)
+{
+	raise_alert(sink, "messages_missing",
+				"messages are missing from the log; see saga_outbox.health", "");
+}
+
 static void
 check_age(Sink *sink, TimestampTz waiting_since)
 {

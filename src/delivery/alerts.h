@@ -6,6 +6,7 @@
 
 extern void alerts_init(Sink *sink);
 extern void alert_dead_letter(Sink *sink, const Message *message, Instant now);
+extern void alert_messages_missing(Sink *sink);
 extern void alert_sink_paused(Sink *sink);
 extern void alerts_after_failure(Sink *sink, const Message *message, Instant now);
 extern void alerts_report_dead_letters(Sink *sink);

@@ -4,6 +4,7 @@
 #include "utils/snapmgr.h"
 
 #include "delivery/feed.h"
+#include "delivery/losses.h"
 #include "delivery/parking.h"
 #include "delivery/routes.h"
 #include "delivery/scout.h"
@@ -19,7 +20,7 @@ typedef struct SinkGroup
 {
 	int reading; /* sinks that still are */
 	int64 ordinal;
-	int64 missing;
+	bool any_missing;
 	size_t parked_bytes;
 } SinkGroup;
 
@@ -151,9 +152,18 @@ visit_row(int64 ordinal, const Row *row, void *arg)
 	if (row)
 		offer_to_group(group, &offer);
 	else
-		group->missing++;
+		group->any_missing = true;
 	withdraw(&offer);
 	return group->reading > 0 && group->parked_bytes < PARKED_BYTES_PER_GROUP;
+}
+
+/* A missing row's topic is not known, so any sink that has read past it may have wanted it. */
+static void
+check_what_was_read(Sink *sink, int64 read_from)
+{
+	Spans read = batches_positions_between(GetActiveSnapshot(), read_from, sink->reader.ordinal);
+
+	losses_check(sink, GetActiveSnapshot(), &read);
 }
 
 /*
@@ -166,12 +176,14 @@ read_for_group(Sink **sinks, int candidates, int64 *rows)
 	int64 start = sinks[0]->reader.ordinal;
 	int64 through = Min(start + ROWS_PER_GROUP, fence_sendable());
 	SinkGroup group = {.ordinal = start};
+	int64 *read_from = palloc(candidates * sizeof(int64));
 	int count = 0;
 
 	for (; count < candidates && sinks[count]->reader.ordinal < through; count++)
 	{
 		Sink *sink = sinks[count];
 
+		read_from[count] = sink->reader.ordinal;
 		sink->reader.in_group = true;
 		sink->reader.stopped_by = NEVER;
 
@@ -190,11 +202,9 @@ read_for_group(Sink **sinks, int candidates, int64 *rows)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("saga_outbox.batches has no batch after ordinal %lld", (long long) start));
 
-	/* Nothing can bring them back, and stopping would cost every later message too. */
-	if (group.missing > 0)
-		ereport(WARNING, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("%lld messages were removed from the log before sink \"%s\" had read them",
-					   (long long) group.missing, sinks[0]->name));
+	for (int i = 0; group.any_missing && i < count; i++)
+		check_what_was_read(sinks[i], read_from[i]);
+	pfree(read_from);
 	return count;
 }
 
@@ -267,5 +277,6 @@ feed_restore(Sink *sink, const Spans *positions)
 	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
 
 	log_visit(now, ALL_SEGMENTS, positions, restore_row, sink);
+	losses_check(sink, now, positions);
 	UnregisterSnapshot(now);
 }

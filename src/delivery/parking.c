@@ -1,13 +1,17 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "delivery/floors.h"
+#include "delivery/losses.h"
 #include "delivery/parking.h"
 #include "log/batches.h"
 #include "util/catalog.h"
 #include "util/fault.h"
 #include "util/table.h"
+#include "util/text.h"
 
 typedef struct Verdict
 {
@@ -17,6 +21,7 @@ typedef struct Verdict
 	VerdictKind kind;
 	int attempts;
 	TimestampTz next_attempt_at;
+	int64 floor;
 	char error[FLEXIBLE_ARRAY_MEMBER];
 } Verdict;
 
@@ -39,17 +44,27 @@ add_verdict(Sink *sink, const Verdict *model, const char *error)
 	MemoryContextSwitchTo(caller);
 }
 
+/* NULL if the row has no key, or no key has a floor. */
+static const char *
+key_for_floors(const Sink *sink, const Row *row)
+{
+	return row->nulls[ROW_KEY] || !sink->parking.floors
+			   ? NULL
+			   : text_to_utf8(TextDatumGetCString(row->values[ROW_KEY]));
+}
+
 /* Parks a message straight from the log, without its passing through the window. */
 void
 parking_add_row(Sink *sink, const Row *row, int64 ordinal)
 {
 	KeyQueue *queue = window_queue_of_row(&sink->window, row);
+	const pg_uuid_t *slot = DatumGetUUIDP(row->values[ROW_SLOT]);
+	int64 floor = floors_lower(sink, key_for_floors(sink, row), slot_position(slot));
 
 	if (queue)
 		queue->parked = true;
 	sink->parking.oldest_blocked = Min(sink->parking.oldest_blocked, row_due_at(row));
-	add_verdict(sink, &(Verdict){*DatumGetUUIDP(row->values[ROW_SLOT]), .kind = VERDICT_BLOCKED},
-				"");
+	add_verdict(sink, &(Verdict){*slot, .kind = VERDICT_BLOCKED, .floor = floor}, "");
 	sink->window.last_removed = Max(sink->window.last_removed, ordinal);
 }
 
@@ -58,6 +73,8 @@ void
 parking_settle(Delivery *delivery, VerdictKind kind, TimestampTz next_attempt_at, const char *error)
 {
 	Sink *sink = delivery->sink;
+	int64 floor =
+		floors_lower(sink, delivery->message->key, slot_position(&delivery->message->slot));
 
 	/* A parked row that was not tried is right as it is. */
 	if (!delivery->parked || kind != VERDICT_BLOCKED ||
@@ -65,7 +82,7 @@ parking_settle(Delivery *delivery, VerdictKind kind, TimestampTz next_attempt_at
 		add_verdict(sink,
 					&(Verdict){delivery->parked ? delivery->message->id : delivery->message->slot,
 							   delivery->parked, delivery->in_doubt, kind, delivery->attempts,
-							   next_attempt_at},
+							   next_attempt_at, floor},
 					error ? error : "");
 	if (kind == VERDICT_BLOCKED)
 		sink->parking.oldest_blocked =
@@ -122,14 +139,15 @@ parking_evict_window(Sink *sink)
 /* With a key of 0, any row of any share.  A key's rows are ours to write, so no snapshot is needed.
  */
 static bool
-has_holding_row(const Sink *sink, Datum key)
+has_holding_row(const Sink *sink, Datum key, int64 floor)
 {
 	IndexReader any_reader;
 	IndexReader *reader = key ? &key_reader : &any_reader;
-	ScanKeyData keys[] = {key_equal(1, F_INT4EQ, Int32GetDatum(sink->id)),
-						  key_equal(2, F_TEXTEQ, key)};
-	int count = key ? 2 : 1;
+	ScanKeyData keys[3] = {key_equal(1, F_INT4EQ, Int32GetDatum(sink->id)),
+						   key_equal(2, F_TEXTEQ, key)};
+	int count = key ? 3 : 1;
 
+	ScanKeyInit(&keys[2], 3, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(floor));
 	if (!key || !key_reader.scan)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
@@ -169,13 +187,30 @@ parking_holds_key(Sink *sink, const Row *row)
 
 	KeyQueue *queue = window_queue_of_row(&sink->window, row);
 
-	return (!queue || queue->parked) && has_holding_row(sink, row->values[ROW_KEY]);
+	return (!queue || queue->parked) &&
+		   has_holding_row(sink, row->values[ROW_KEY], floors_get(sink, key_for_floors(sink, row)));
+}
+
+/* Whether any rows are left is asked only when none is due, since that steps over dead entries. */
+void
+parking_check_for_rows(Sink *sink)
+{
+	sink->parking.any_rows = has_holding_row(sink, 0, NO_FLOOR);
 }
 
 static void
-note_rows_changed(Sink *sink)
+look_back_to(Sink *sink, TimestampTz due_at)
 {
-	sink->parking.any_rows = has_holding_row(sink, 0);
+	if (due_at > sink->parking.first_due_at)
+		return;
+	sink->parking.first_due_at = due_at;
+	sink->parking.first_due_position = 0;
+}
+
+static void
+note_rows_changed(Sink *sink, TimestampTz earliest_due_at)
+{
+	look_back_to(sink, earliest_due_at);
 	sink->parking.due_at = sink->parking.any_rows ? 0 : NEVER;
 	sink->reader.stopped_by = NEVER;
 }
@@ -185,7 +220,7 @@ void
 parking_review(Sink *sink)
 {
 	if (sink->share.among > 1 && sink->parking.any_rows)
-		sink->parking.any_rows = has_holding_row(sink, 0);
+		parking_check_for_rows(sink);
 }
 
 /* Someone else has changed the rows, so our copies of them are void. */
@@ -199,18 +234,21 @@ parking_reload(Sink *sink)
 	sink->parking.fence = batches_last(now).last_ordinal;
 	UnregisterSnapshot(now);
 	sink->reader.scouted = 0;
-	note_rows_changed(sink);
+	floors_forget(sink);
+	parking_check_for_rows(sink);
+	note_rows_changed(sink, DT_NOBEGIN);
 }
 
 /* Progress must then be saved in the same transaction. */
 void
 parking_record(Sink *sink)
 {
-	static Statement query = {"SELECT saga_outbox.record_verdicts($1, $2, $3, $4, $5, $6, $7, $8)",
-							  {INT4OID, UUIDARRAYOID, BOOLARRAYOID, TEXTARRAYOID, INT4ARRAYOID,
-							   TIMESTAMPTZARRAYOID, TEXTARRAYOID, BOOLARRAYOID}};
+	static Statement query = {
+		"SELECT saga_outbox.record_verdicts($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+		{INT4OID, UUIDARRAYOID, BOOLARRAYOID, TEXTARRAYOID, INT4ARRAYOID, TIMESTAMPTZARRAYOID,
+		 TEXTARRAYOID, BOOLARRAYOID, INT8ARRAYOID}};
 	static const Oid types[] = {UUIDOID,        BOOLOID, TEXTOID, INT4OID,
-								TIMESTAMPTZOID, TEXTOID, BOOLOID};
+								TIMESTAMPTZOID, TEXTOID, BOOLOID, INT8OID};
 	ArrayBuildState *columns[lengthof(types)] = {NULL};
 	NullableDatum arguments[1 + lengthof(types)] = {argument(Int32GetDatum(sink->id))};
 	ListCell *cell;
@@ -228,8 +266,11 @@ parking_record(Sink *sink)
 			{TimestampTzGetDatum(verdict->next_attempt_at), verdict->kind != VERDICT_RETRYING},
 			argument_text(verdict->error[0] ? verdict->error : NULL),
 			{BoolGetDatum(true), !verdict->in_doubt},
+			argument(Int64GetDatum(verdict->floor)),
 		};
 
+		if (verdict->kind == VERDICT_RETRYING)
+			look_back_to(sink, verdict->next_attempt_at);
 		for (size_t i = 0; i < lengthof(types); i++)
 			columns[i] = accumArrayResult(columns[i], values[i].value, values[i].isnull, types[i],
 										  CurrentMemoryContext);
@@ -237,9 +278,14 @@ parking_record(Sink *sink)
 	for (size_t i = 0; i < lengthof(types); i++)
 		arguments[1 + i] = argument(makeArrayResult(columns[i], CurrentMemoryContext));
 	query_run(&query, arguments);
+
+	Spans missing = spans_from_datum(query_datum(0, 0));
+
+	losses_record(sink, &missing);
 	list_free_deep(sink->parking.verdicts);
 	sink->parking.verdicts = NIL;
 	sink->progress.must_save = true;
-	note_rows_changed(sink);
+	sink->parking.any_rows = true;
+	note_rows_changed(sink, GetCurrentTransactionStartTimestamp());
 	FAULT_POINT("parked");
 }

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "delivery/floors.h"
+#include "delivery/parking.h"
 #include "delivery/retries.h"
 #include "log/fence.h"
 #include "util/text.h"
@@ -82,21 +84,32 @@ must_wait(uint64 index, TimestampTz now)
 		   (!due.isnull && DatumGetTimestampTz(due.value) > now);
 }
 
+static int64
+position_of(uint64 index)
+{
+	return slot_position(DatumGetUUIDP(query_datum(index, ROW_SLOT)));
+}
+
 /* Loads the first rows of a key, so that a long queue does not take a round per message. */
 static void
 load_key(Sink *sink, const Row *due, const char *key, int run, TimestampTz now)
 {
 	static Statement first_rows = {
 		"SELECT " PARKED_COLUMNS " FROM saga_outbox.parked"
-		" WHERE sink_id = $1 AND key = $2 AND holds ORDER BY position LIMIT $3",
-		{INT4OID, TEXTOID, INT4OID}};
+		" WHERE sink_id = $1 AND key = $2 AND holds AND position >= $4 ORDER BY position LIMIT $3",
+		{INT4OID, TEXTOID, INT4OID, INT8OID}};
 	static Statement block = {
 		"UPDATE saga_outbox.parked SET status = 'blocked', next_attempt_at = NULL"
 		" WHERE id = $1 AND sink_id = $2",
 		{UUIDOID, INT4OID}};
 	NullableDatum sink_id = argument(Int32GetDatum(sink->id));
+	int64 floor = floors_get(sink, key);
 	uint64 count = query_run(&first_rows, ARGUMENTS(sink_id, argument(due->values[ROW_KEY]),
-													argument(Int32GetDatum(run))));
+													argument(Int32GetDatum(run)),
+													argument(Int64GetDatum(floor))));
+
+	if (count == (uint64) run || (count > 0 && floor != NO_FLOOR))
+		floors_set(sink, key, position_of(0));
 
 	/* An earlier message of the key was parked after this one had become due. */
 	if (count == 0 || must_wait(0, now))
@@ -142,21 +155,33 @@ retries_load(Sink *sink)
 {
 	static Statement query = {"SELECT " PARKED_COLUMNS " FROM saga_outbox.parked"
 							  " WHERE sink_id = $1 AND next_attempt_at IS NOT NULL"
+							  " AND (next_attempt_at, position) >= ($3, $4)"
 							  " AND saga_outbox.in_lanes(slot, key, $2)"
 							  " ORDER BY next_attempt_at, position",
-							  {INT4OID, INT8OID}};
-	Portal rows = query_open(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
-											   argument(UInt64GetDatum(sink->share.lanes))));
+							  {INT4OID, INT8OID, TIMESTAMPTZOID, INT8OID}};
+	Parking *parking = &sink->parking;
+	Portal rows =
+		query_open(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
+									 argument(UInt64GetDatum(sink->share.lanes)),
+									 argument(TimestampTzGetDatum(parking->first_due_at)),
+									 argument(Int64GetDatum(parking->first_due_position))));
 	TimestampTz now = GetCurrentTimestamp();
 
 	sink->window.freed_parked_key = false;
-	sink->parking.due_at = NEVER;
-	for (long count = 4; sink->parking.due_at == NEVER; count = Min(count * 4, ROWS_PER_FETCH))
+	parking->due_at = parking->first_due_at = NEVER;
+	for (long count = 4; parking->due_at == NEVER; count = Min(count * 4, ROWS_PER_FETCH))
 	{
 		SPI_cursor_fetch(rows, true, count);
 		if (SPI_processed == 0)
 			break;
-		sink->parking.due_at = load_fetched(sink, now);
+		if (parking->first_due_at == NEVER)
+		{
+			parking->first_due_at = DatumGetTimestampTz(query_datum(0, PARKED_NEXT_ATTEMPT_AT));
+			parking->first_due_position = position_of(0);
+		}
+		parking->due_at = load_fetched(sink, now);
 	}
 	SPI_cursor_close(rows);
+	if (parking->due_at == NEVER && sink->window.parked_count == 0)
+		parking_check_for_rows(sink);
 }

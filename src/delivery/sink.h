@@ -91,6 +91,10 @@ typedef struct Parking
 	Instant due_at;
 	int64 fence;                /* rows that others have added are of messages up to this ordinal */
 	TimestampTz oldest_blocked; /* no waiting row is older */
+	struct floor_table_hash *floors; /* see floors.h */
+	TimestampTz
+		first_due_at; /* with the next, a place in the index of due rows that has none before it */
+	int64 first_due_position;
 	bool is_slow;
 	Instant spill_checked_at;
 	int64 delivered_at_check;

@@ -19,12 +19,16 @@ note_committed(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 Spans
 backlog_future_positions(void)
 {
+	/* A table that pg_repack rewrites while we wait for it would hide rows from an earlier
+	 * snapshot. */
+	LogScan *locks = log_scan_begin(GetActiveSnapshot(), ALL_SEGMENTS);
 	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
 	Spans unsequenced = batches_positions_after(now, batches_last(now).last_ordinal);
 	Spans past = spans_complement(&unsequenced, FIRST_POSITION, POSITION_END);
 
 	log_visit(now, ALL_SEGMENTS, &unsequenced, note_committed, &past);
 	UnregisterSnapshot(now);
+	log_scan_end(locks);
 	spans_sort(&past);
 	return spans_complement(&past, FIRST_POSITION, POSITION_END);
 }

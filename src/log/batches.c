@@ -181,6 +181,29 @@ batches_positions_after(Snapshot snapshot, int64 ordinal)
 	return after;
 }
 
+/* The positions of exactly these messages. */
+Spans
+batches_positions_between(Snapshot snapshot, int64 after, int64 through)
+{
+	IndexReader reader;
+	Batch batch = no_batch;
+	Spans between;
+
+	spans_init(&between);
+	open_batches(&reader, snapshot);
+	start_at(&reader, after + 1, ForwardScanDirection);
+	while (batch.last_ordinal < through && next_batch(&reader, ForwardScanDirection, &batch))
+	{
+		Spans from_start = positions_after(&reader, &batch, after);
+		Spans past_end = positions_after(&reader, &batch, Min(through, batch.last_ordinal));
+
+		add_all(&between, spans_without(&from_start, &past_end));
+	}
+	index_reader_close(&reader);
+	spans_sort(&between);
+	return between;
+}
+
 static bool
 visit_position(LogScan *scan, int64 position, int64 ordinal, MemoryContext row_context,
 			   OrderedVisitor visit, void *arg)

@@ -21,6 +21,7 @@ extern Batch batches_last(Snapshot snapshot);
 extern int64 batches_last_ordinal_before(Snapshot snapshot, TimestampTz time);
 extern int64 batches_retained_after(Snapshot snapshot);
 extern Spans batches_positions_after(Snapshot snapshot, int64 ordinal);
+extern Spans batches_positions_between(Snapshot snapshot, int64 after, int64 through);
 
 /*
  * Reads messages in the stable order.  The row is NULL where one is gone from the log.  What the

@@ -184,6 +184,23 @@ log_visit(Snapshot snapshot, int segment, const Spans *positions, RowVisitor vis
 	log_scan_end(scan);
 }
 
+static bool
+note_position(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
+{
+	spans_add(arg, position, position + 1);
+	return true;
+}
+
+Spans
+log_occupied(Snapshot snapshot, const Spans *positions)
+{
+	Spans occupied;
+
+	spans_init(&occupied);
+	log_visit(snapshot, ALL_SEGMENTS, positions, note_position, &occupied);
+	return occupied;
+}
+
 bool
 log_segment_edge(int segment, bool highest, pg_uuid_t *slot)
 {

@@ -13,8 +13,9 @@
 
 typedef struct LogScan LogScan;
 
-/* The snapshot must be an MVCC one.  Segments stay locked against truncation until the end. */
 extern const char *log_segment_index(int segment);
+
+/* The snapshot must be an MVCC one.  Segments stay locked against truncation until the end. */
 extern LogScan *log_scan_begin(Snapshot snapshot, int segment);
 extern void log_scan_end(LogScan *scan);
 
@@ -29,6 +30,9 @@ extern void log_scan_deform(LogScan *scan, HeapTuple tuple, Row *row);
 typedef bool (*RowVisitor)(LogScan *scan, int64 position, HeapTuple tuple, void *arg);
 extern void log_visit(Snapshot snapshot, int segment, const Spans *positions, RowVisitor visit,
 					  void *arg);
+
+/* Those of the positions that have a visible row. */
+extern Spans log_occupied(Snapshot snapshot, const Spans *positions);
 
 /* The lowest or highest slot in a segment, whether or not its row is visible. */
 extern bool log_segment_edge(int segment, bool highest, pg_uuid_t *slot);

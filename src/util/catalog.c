@@ -110,6 +110,7 @@ find_relations(void)
 	cached.progress = find_relation("progress");
 	cached.parked = find_relation("parked");
 	cached.position_sequence = find_relation("positions");
+	cached.losses = find_relation("losses");
 	cached.receipts = find_relation("receipts");
 	cached.shelves = find_relation("shelves");
 	cached.refusals = find_relation("refusals");
@@ -219,7 +220,7 @@ catalog_try_lock(void)
 		found->progress,  found->parked,       found->receipts,         found->saga_definitions,
 		found->saga_runs, found->saga_entries, found->saga_mail,        found->saga_keys,
 		found->inbox,     found->barriers,     found->shelves,          found->refusals,
-		found->censuses,  found->installation, found->servers};
+		found->censuses,  found->installation, found->servers,          found->losses};
 
 	return try_lock_tables(found->segments, SEGMENT_COUNT) &&
 				   try_lock_tables(tables, lengthof(tables))

@@ -33,6 +33,7 @@ typedef struct Catalog
 	Oid subscriptions;
 	Oid progress;
 	Oid parked;
+	Oid losses;
 	Oid receipts;
 	Oid shelves;
 	Oid refusals;
