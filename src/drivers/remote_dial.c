@@ -184,9 +184,6 @@ dial_plan(const char *conninfo, const char *password, const SinkFacts *sink)
 	if (password)
 		set(&plan->parameters, "password", text_to_utf8(password));
 	set(&plan->parameters, "client_encoding", "UTF8");
-
-	/* Every request writes a receipt, so no other kind of server is of any use. */
-	set(&plan->parameters, "target_session_attrs", "read-write");
 	if (!sink->privileged)
 		restrict_to_password(plan, has_password);
 	return plan;
@@ -288,11 +285,31 @@ create_receipts(PGconn *connection, const char *receipts, Instant deadline,
 	return count_tables(connection, receipts, deadline);
 }
 
+/* Returns 1 on a standby or a read-only server, and otherwise what count_rows() does. */
+static int
+count_read_only(PGconn *connection, Instant deadline)
+{
+	if (!PQsendQuery(connection, "SELECT WHERE current_setting('transaction_read_only')::boolean"))
+		return 0;
+	return count_rows(connection, deadline);
+}
+
+/* Every request writes a receipt, so a server that takes no writes is of no use. */
 static bool
 provide_receipts(PGconn *connection, const char *receipts, char error[REMOTE_ERROR_SIZE])
 {
 	Instant deadline = clock_now() + QUERY_PATIENCE;
-	int found = count_tables(connection, receipts, deadline);
+	int read_only = count_read_only(connection, deadline);
+
+	if (read_only > 0)
+	{
+		snprintf(error, REMOTE_ERROR_SIZE,
+				 "the server at \"%s\", port %s is a standby or read-only", PQhost(connection),
+				 PQport(connection));
+		return false;
+	}
+
+	int found = read_only < 0 ? -1 : count_tables(connection, receipts, deadline);
 
 	if (found == 0)
 		found = create_receipts(connection, receipts, deadline, error);
