@@ -132,7 +132,7 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_announce_installation';
 
 -- Call it before storing a sink or a definition, which carry the installation's id.
 CREATE FUNCTION saga_outbox.prepare_installation() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
 	PERFORM saga_outbox.note_server();
 	IF NOT EXISTS (SELECT FROM saga_outbox.installation) THEN

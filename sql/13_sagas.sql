@@ -123,13 +123,11 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
 	latest saga_outbox.saga_definitions;
 BEGIN
-	-- The sagas of a role that was dropped could otherwise never go on.
-	IF EXISTS (
-		SELECT FROM saga_outbox.saga_definitions d
-		WHERE d.lookup_name = lookup_name COLLATE "C" AND NOT EXISTS (SELECT FROM pg_roles WHERE oid = d.owner))
-	THEN
-		PERFORM saga_outbox.adopt_sagas(lookup_name, owner);
-	END IF;
+	PERFORM saga_outbox.prepare_installation();
+
+	-- Whoever defines the saga of a missing role again has chosen its new owner.
+	PERFORM saga_outbox.move_sagas(array_agg(d.owner::oid), owner, lookup_name) FROM saga_outbox.saga_definitions d
+	WHERE d.lookup_name = lookup_name COLLATE "C" AND NOT EXISTS (SELECT FROM pg_roles WHERE oid = d.owner) HAVING count(*) > 0;
 
 	-- Many instances of an application may define it at once.
 	LOOP
@@ -148,18 +146,6 @@ BEGIN
 		END IF;
 	END LOOP;
 END $$;
-
-CREATE FUNCTION saga_outbox.adopt_sagas(saga text, heir regrole) RETURNS void
-LANGUAGE sql
-BEGIN ATOMIC
-	WITH definitions AS (
-		UPDATE saga_outbox.saga_definitions SET owner = heir
-		WHERE lookup_name = saga COLLATE "C" AND NOT EXISTS (SELECT FROM pg_roles WHERE oid = owner) RETURNING id),
-	runs AS (
-		UPDATE saga_outbox.saga_runs SET owner = heir
-		WHERE ended_at IS NULL AND definition_id IN (TABLE definitions) RETURNING id)
-	UPDATE saga_outbox.saga_mail SET owner = heir WHERE saga_id IN (TABLE runs);
-END;
 
 -- Returns the id of the saga that owns the key.  A rival that has not committed is waited for.
 CREATE FUNCTION saga_outbox.claim_saga_key(name text, key text, saga_id uuid, input_digest bytea)

@@ -11,11 +11,16 @@ RETURN (check_name, problem IS NULL, coalesce(problem, fine), CASE WHEN problem 
 CREATE FUNCTION saga_outbox.standby_is_missing() RETURNS boolean
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_standby_is_missing';
 
+-- Where default_transaction_read_only has been turned on, if it has: see src/worker/read_only.h.
+CREATE FUNCTION saga_outbox.read_only_source() RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_read_only_source';
+
 CREATE FUNCTION saga_outbox.worker_findings() RETURNS SETOF saga_outbox.finding
 LANGUAGE plpgsql AS $$
 DECLARE
 	dispatcher record := saga_outbox.sync();
 	wanted integer := current_setting('saga_outbox.dispatchers');
+	read_only text := saga_outbox.read_only_source();
 BEGIN
 	IF pg_is_in_recovery() THEN
 		RETURN NEXT saga_outbox.verdict('dispatcher', NULL, 'this server is a standby',
@@ -41,6 +46,13 @@ BEGIN
 		'Add this line to postgresql.conf and restart the server: ' || saga_outbox.missing_preload());
 	RETURN NEXT saga_outbox.verdict('held', 'not held', saga_outbox.describe_hold(saga_outbox.hold_reason()),
 		'Check that the sinks are meant for this database, then run outbox_activate().');
+	RETURN NEXT saga_outbox.verdict('read_only', 'steps may write',
+		'sagas and SQL sinks wait, because default_transaction_read_only is on for '
+			|| CASE read_only WHEN 'database' THEN 'this database' WHEN 'roles' THEN 'all roles' WHEN 'server' THEN 'the server' END,
+		'If this database is to go on, run ' || CASE read_only
+			WHEN 'database' THEN format('ALTER DATABASE %I RESET default_transaction_read_only.', current_database())
+			WHEN 'roles' THEN 'ALTER ROLE ALL RESET default_transaction_read_only.'
+			ELSE 'ALTER SYSTEM RESET default_transaction_read_only, or take it out of postgresql.conf, and reload.' END);
 	RETURN NEXT saga_outbox.verdict('synchronous_standby', 'none is missing',
 		CASE WHEN saga_outbox.standby_is_missing() THEN 'messages wait for a synchronous standby that is not connected' END,
 		'Bring the standby back, or change synchronous_standby_names.');

@@ -67,6 +67,29 @@ BEGIN
 	RETURN moved;
 END $$;
 
+-- A transaction or half message that names no function here runs nobody's code, so nobody need choose its new
+-- owner.  It goes to the dispatcher's role, after which only a superuser can add a function.  False if any is left.
+CREATE FUNCTION saga_outbox.adopt_plans_without_functions() RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+	heir oid := (SELECT oid FROM pg_roles WHERE rolname = current_user);
+	wanted uuid[] := ARRAY(
+		SELECT id FROM saga_outbox.saga_runs
+		WHERE definition_id IS NULL AND ended_at IS NULL AND owner::oid NOT IN (SELECT oid FROM pg_roles) AND plan -> 'functions' = '{}');
+	moved uuid[];
+BEGIN
+	WITH runs AS (
+		UPDATE saga_outbox.saga_runs SET owner = heir WHERE id = ANY (ARRAY(
+			SELECT id FROM saga_outbox.saga_runs
+			WHERE id = ANY (wanted) AND owner::oid NOT IN (SELECT oid FROM pg_roles) AND plan -> 'functions' = '{}'
+			FOR UPDATE SKIP LOCKED))
+		RETURNING id)
+	SELECT coalesce(array_agg(id), '{}') INTO moved FROM runs;
+	UPDATE saga_outbox.saga_mail SET owner = heir WHERE ctid = ANY (ARRAY(
+		SELECT ctid FROM saga_outbox.saga_mail WHERE saga_id = ANY (moved) FOR UPDATE SKIP LOCKED));
+	RETURN cardinality(moved) = cardinality(wanted);
+END $$;
+
 CREATE FUNCTION saga_outbox.check_new_owner(caller oid, owner oid) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_check_new_owner';
 

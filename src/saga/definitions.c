@@ -245,8 +245,6 @@ saga_outbox_saga_define(PG_FUNCTION_ARGS)
 	(void) enqueue_check_label("name", CStringGetTextDatum(name), MAX_NAME_SIZE);
 	user_function_check_owner(GetUserId());
 	(void) definition_parse(DEFINES_SAGA, PG_GETARG_JSONB_P(1), options, bind_new, &functions);
-	if (!catalog()->outdated)
-		OidFunctionCall0(catalog_function("prepare_installation"));
 	return OidFunctionCall6(catalog_function("store_definition"), CStringGetTextDatum(name),
 							CStringGetTextDatum(text_lookup_name(name)), PG_GETARG_DATUM(1),
 							JsonbPGetDatum(options), JsonbPGetDatum(functions),

@@ -7,6 +7,7 @@
 #include "utils/guc.h"
 
 #include "worker/guest.h"
+#include "worker/read_only.h"
 
 typedef const char *const Override[2];
 
@@ -24,7 +25,6 @@ void
 guest_override_executor_settings(void)
 {
 	static Override overrides[] = {
-		{"default_transaction_read_only", "off"},
 		{"default_transaction_deferrable", "off"},
 		{"transaction_timeout", "0"},
 
@@ -33,6 +33,13 @@ guest_override_executor_settings(void)
 	};
 
 	override(overrides, lengthof(overrides));
+
+	/* The launcher writes nothing, and follows the server's value for the others: see read_only.h.
+	 */
+	if (OidIsValid(MyDatabaseId))
+		SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
+	else
+		read_only_publish_server_setting();
 }
 
 /* Workers inherit ALTER DATABASE SET and ALTER ROLE SET, which are meant for applications. */
@@ -70,6 +77,8 @@ guest_reload_configuration(void)
 		return;
 	ConfigReloadPending = false;
 	ProcessConfigFile(PGC_SIGHUP);
+	if (!OidIsValid(MyDatabaseId))
+		read_only_publish_server_setting();
 }
 
 /*

@@ -16,7 +16,9 @@
 #include "util/ids.h"
 #include "util/installation.h"
 #include "util/table.h"
+#include "worker/missing_owners.h"
 #include "worker/pool.h"
+#include "worker/read_only.h"
 #include "worker/role.h"
 
 #define LOCKED_RETRY MILLISECONDS(50)
@@ -35,6 +37,7 @@ typedef enum Hold
 static Oid extension; /* whose tables are in memory; InvalidOid until they are loaded */
 static pg_uuid_t installation;
 static Hold hold;
+static bool read_only; /* so executors must wait */
 static int64 fed_through;
 
 static bool extension_was_absent;
@@ -123,12 +126,15 @@ work(Agenda *agenda)
 	if (hold == HOLD_COPY)
 		return ROUND_ABANDON;
 
+	read_only = read_only_is_on();
 	agenda->running = hold == HOLD_NONE && !agenda->closing;
 	agenda->housekeeping = agenda->running && agenda->now >= housekeeping_at;
 	role()->before_delivery(agenda);
 	fed_through = fence_sendable();
 	delivery_run_round(
 		(DeliveryRound){agenda->running, agenda->save || agenda->closing, agenda->housekeeping});
+	if (agenda->housekeeping && registry_is_leader())
+		missing_owners_tend();
 	return role()->after_delivery(agenda, &housekeeping_at);
 }
 
@@ -152,7 +158,7 @@ run_locked(Agenda *agenda)
 Instant
 round_end_turn(bool may_work)
 {
-	return role()->end_turn(may_work);
+	return role()->end_turn(may_work && !read_only);
 }
 
 static void

@@ -20,6 +20,7 @@
 #include "util/catalog.h"
 #include "util/fault.h"
 #include "util/ids.h"
+#include "worker/read_only.h"
 #include "worker/saga_work.h"
 #include "worker/work.h"
 
@@ -73,7 +74,7 @@ leave_if_held(void)
 {
 	Datum unused;
 
-	if (table_first_value(catalog()->holds, SnapshotSelf, &unused))
+	if (table_first_value(catalog()->holds, SnapshotSelf, &unused) || read_only_is_on())
 	{
 		seat_leave();
 		proc_exit(0);

@@ -156,7 +156,16 @@ leave_work('updated', 1);
 leave_work('restored', 2);
 $node->use_database($_)->sql("COMMIT PREPARED '$_'") for qw(restored updated);
 $node->refuses('ALTER EXTENSION saga_outbox UPDATE', 'Restart the server', 'an update before the restart');
+$node->use_database('restored')
+  ->sql(q{SET ROLE may_admin; SELECT outbox_create_sink('owned', 'sql', '{"function": "handle"}', '{}')});
 $node->command_ok([ 'pg_dump', '--format=custom', "--file=$dump", 'restored' ], '0.1.0 is dumped');
+$node->use_database('updated');
+
+$participant->sql('CREATE DATABASE elsewhere');
+$participant->command_ok([ qw(pg_restore --no-owner --no-acl --exit-on-error --dbname=elsewhere), $dump ],
+	'that loads where its roles are missing');
+$participant->use_database('elsewhere')->health_reports('owners', 'role may_admin .*"owned"', 'and health says whose work waits');
+$participant->use_database('postgres');
 $node->sql('DROP DATABASE restored');
 
 $node->append_conf('postgresql.conf', q{dynamic_library_path = '$libdir'});

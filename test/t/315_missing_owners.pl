@@ -59,16 +59,31 @@ $node->sql(
 		INSERT INTO public.effects (label) VALUES ('checked') RETURNING '{"decision": "commit"}'::jsonb $$});
 my ($frozen, $half) = split /\n/, $node->sql(
 	q{SET ROLE leaver;
-	SELECT saga_begin(timeout => '2s') AS id \gset
+	SELECT saga_begin(timeout => '1h') AS id \gset
 	SELECT saga_add_branch(:'id', '{"name": "freeze", "compensation": {"sql": "act"}}') \gset
 	SELECT :'id';
 	SELECT outbox_prepare('t', '2', '{"sql": "was_done"}', '1ms')});
+$node->sql("UPDATE saga_outbox.saga_runs SET deadline = now(), wake_at = now() WHERE id = '$frozen'");
 $node->sql('REASSIGN OWNED BY leaver TO heir; DROP OWNED BY leaver; DROP ROLE leaver; SELECT outbox_activate()');
 $node->health_reports('owners', 'dropped.*2 open saga.*outbox_adopt', "health shows a dropped role's open work");
+$node->sync;
 is($node->sql(q{SET ROLE heir; SELECT outbox_adopt('heir')}), 2, 'its heir takes that');
 is($node->saga_wait($frozen) . ' ' . $node->effects($frozen), 'compensated -freeze', 'the time-out goes on');
 eventually(sub { $node->handled('t') }, '1 2', 'so does the check-back');
 is($node->sql("$who effects WHERE label IN ('checked', '-freeze')"), 'heir', 'as the new owner');
+
+# This role goes while the dispatcher runs, and all that its transaction calls is elsewhere.
+my $receiver = Outbox::Receiver->new;
+$node->http_sink('web', $receiver, topics => '{}', open_to_producers => JSON::PP::true);
+$node->sql(q{CREATE ROLE remote LOGIN; SELECT saga_outbox.grant_access('remote', 'produce')});
+my $remote = $node->sql(
+	q{SET ROLE remote;
+	SELECT saga_begin(timeout => '1h') AS id \gset
+	SELECT saga_add_branch(:'id', '{"name": "freeze", "compensation": {"sink": "web", "path": "/thaw"}}') \gset
+	SELECT :'id'});
+$node->sql("DROP OWNED BY remote; DROP ROLE remote; SELECT saga_cancel('$remote')");
+is($node->saga_wait($remote) . ' ' . $receiver->count('web/thaw', 'requests'),
+	'compensated 1', 'a transaction that names no function needs no call');
 
 $node->finish;
 done_testing();

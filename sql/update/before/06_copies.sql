@@ -18,3 +18,5 @@ CREATE UNIQUE INDEX installation_only_one ON saga_outbox.installation ((true));
 
 ALTER TABLE saga_outbox.holds DROP CONSTRAINT holds_reason_check,
 	ADD CHECK (reason IN ('operator', 'restore', 'copy', 'directory', 'recovery'));
+
+DROP FUNCTION saga_outbox.adopt_sagas;
