@@ -16,6 +16,7 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rls.h"
 #include "utils/syscache.h"
 
 #include "ddl/rules.h"
@@ -77,10 +78,10 @@ check_capturable(const TableChange *change, const Watch *watch)
 		refuse(table, "have tables that inherit from it",
 			   "Their rows would show in it, outside its primary key and its triggers.",
 			   "Use partitions, or capture only tables that have no children.");
-	if (table->key_is_deferrable && !(old && old->key_is_deferrable))
-		refuse(table, "have a deferrable primary key",
-			   "Two rows could share a key for a moment, and its messages would end with a delete.",
-			   "Make the key NOT DEFERRABLE, or call outbox_uncapture().");
+	if (table->key_is_loose && !(old && old->key_is_loose))
+		refuse(table, "have a deferrable or temporal primary key",
+			   "Each key must stand for one row at all times.",
+			   "Use a plain primary key, or call outbox_uncapture().");
 }
 
 static bool
@@ -168,6 +169,17 @@ note_need(List **resends, const TableShape *origin, const Watch *watch, Need nee
 	*resends = lappend(*resends, resend);
 }
 
+/* The TRIGGER privilege, which is enough to choose columns, must not reveal the present rows. */
+static void
+check_may_read(const TableShape *table)
+{
+	if (pg_class_aclcheck(table->oid, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
+		check_enable_rls(table->oid, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to change the captured columns of table %s", table->name),
+				errdetail("That sends every row again, so the caller must be able to select all."));
+}
+
 /* A restore adds a table's key when it likes, even after the triggers. */
 static void
 note_alteration(List **resends, const TableChange *change, const Watch *old, const Watch *new)
@@ -175,9 +187,11 @@ note_alteration(List **resends, const TableChange *change, const Watch *old, con
 	const TableShape *origin = shape_origin(change->after, new->name, change->command->after);
 	bool new_key = !new->inherited && !change->command->from_dump &&
 				   !equal(change->before->key, change->after->key);
+	Need need = new_key ? NEED_RELOAD : need_for_columns(change, origin, old, new);
 
-	note_need(resends, origin, new,
-			  new_key ? NEED_RELOAD : need_for_columns(change, origin, old, new));
+	if (need != NEED_NOTHING && IsA(change->command->statement, CreateTrigStmt))
+		check_may_read(origin);
+	note_need(resends, origin, new, need);
 }
 
 /* A trigger that comes with a new capture sends nothing; one that comes by ATTACH does. */

@@ -155,7 +155,7 @@ read_key(TableShape *table, Snapshot snapshot)
 			continue;
 		for (int i = 0; i < index->indnkeyatts; i++)
 			table->key = lappend_int(table->key, index->indkey.values[i]);
-		table->key_is_deferrable = !index->indimmediate;
+		table->key_is_loose = !index->indimmediate || index->indisexclusion;
 	}
 }
 

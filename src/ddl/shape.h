@@ -45,8 +45,8 @@ typedef struct TableShape
 	Oid file;
 	List *parents;
 	List *columns;
-	List *key; /* the column numbers of its own primary key */
-	bool key_is_deferrable;
+	List *key;         /* the column numbers of its own primary key */
+	bool key_is_loose; /* deferrable, or WITHOUT OVERLAPS */
 	List *watches;
 } TableShape;
 

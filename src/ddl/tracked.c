@@ -76,11 +76,42 @@ lock_with_partitions(const TableShape *table)
 							  : find_all_inheritors(table->oid, ShareLock, NULL);
 }
 
+/* A statement on the table changes its children's rows too, and partitions alone get its trigger.
+ */
+static void
+check_new_children(const TableChange *change)
+{
+	const Command *command = change->command;
+	List *children = shape_children(change->after->oid, command->after);
+	ListCell *cell;
+
+	if (shape_watch(change->before, UNDO_TRIGGER_NAME))
+		children =
+			list_difference_oid(children, shape_children(change->after->oid, command->before));
+	foreach(cell, children)
+	{
+		const TableShape *child = shape_read(lfirst_oid(cell), command->after);
+
+		if (!shape_watch(child, UNDO_TRIGGER_NAME))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("tracked table %s cannot have the untracked child %s",
+						   change->after->name, child->name),
+					errdetail("Changes to the child's rows would not be undone."),
+					errhint("Call undo_track() for the child first. Create a new child on its own, "
+							"and add it with ALTER TABLE ... INHERIT."));
+	}
+}
+
 /* A restore replaces the images too.  If it does not, their rollback finds the table gone. */
 void
 tracked_check(const TableChange *change)
 {
-	if (!shape_watch(change->before, UNDO_TRIGGER_NAME) || change->command->from_dump)
+	if (change->command->from_dump)
+		return;
+	if (change->after && change->after->has_storage &&
+		shape_watch(change->after, UNDO_TRIGGER_NAME))
+		check_new_children(change);
+	if (!shape_watch(change->before, UNDO_TRIGGER_NAME))
 		return;
 
 	const char *harm = harm_to_images(change);

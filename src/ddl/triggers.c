@@ -3,7 +3,7 @@
  *
  * Tools disable all of a table's triggers, or set session_replication_role, to get round foreign
  * keys.  That must keep working and must not hide changes from us, so our triggers are switched on
- * again, and those for capture fire in every role.  A partition's TRUNCATE is captured beforehand,
+ * again, and fire in every role.  A partition's TRUNCATE is captured beforehand,
  * while its rows can be read.
  *
  * This writes to pg_trigger directly.  ALTER TABLE would need the table's owner, where the TRIGGER
@@ -55,10 +55,7 @@ repair(const Watch *watch)
 	HeapTuple row = heap_copytuple(watch->row);
 	Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(row);
 
-	if (watch->kind == WATCH_CAPTURE)
-		trigger->tgenabled = TRIGGER_FIRES_ALWAYS;
-	else if (is_off(watch))
-		trigger->tgenabled = TRIGGER_FIRES_ON_ORIGIN;
+	trigger->tgenabled = TRIGGER_FIRES_ALWAYS;
 	if (watch->kind == WATCH_CAPTURE && !watch->for_rows &&
 		get_rel_relispartition(trigger->tgrelid))
 		TRIGGER_SETT_BEFORE(trigger->tgtype);

@@ -144,6 +144,10 @@ saga_outbox_record_undo(PG_FUNCTION_ARGS)
 		TRIGGER_FIRED_FOR_ROW(trigger->tg_event) == TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("this function is for the triggers that undo_track() creates"));
+
+	/* Replication and repairs pass the locks, but a global transaction hides nothing this way. */
+	if (SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA && !membership_joined())
+		return PointerGetDatum(NULL);
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
 		check_truncate(trigger);
 	else if (!partitions_is_being_restored(trigger))

@@ -25,12 +25,14 @@ Oid
 partitions_trigger_origin(Relation table, const char *row_trigger)
 {
 	Oid origin = RelationGetRelid(table);
-	List *ancestors = table->rd_rel->relispartition ? get_partition_ancestors(origin) : NIL;
-	ListCell *cell;
 
-	foreach(cell, ancestors)
-		if (OidIsValid(get_trigger_oid(lfirst_oid(cell), row_trigger, true)))
-			origin = lfirst_oid(cell);
+	/* A partition that is halfway through a concurrent detach still has its parent's triggers. */
+	for (Oid member = origin; get_rel_relispartition(member);)
+	{
+		member = get_partition_parent(member, true);
+		if (OidIsValid(get_trigger_oid(member, row_trigger, true)))
+			origin = member;
+	}
 	return origin;
 }
 

@@ -25,7 +25,8 @@ $node->sql(
 sub debit
 {
 	my $saga = $node->run_steps([auto_step('a'), signal_step('go')],
-		a => 'UPDATE bank.accounts SET balance = balance - 10; DELETE FROM stock WHERE id = 1');
+		a => 'UPDATE bank.accounts SET balance = balance - 10;
+			  SET LOCAL session_replication_role = replica; DELETE FROM stock WHERE id = 1; RESET session_replication_role');
 	$node->await_step($saga, 'go');
 	return $saga;
 }
@@ -66,9 +67,13 @@ $node->refuses(
 	'BEGIN; SELECT undo_join(gen_random_uuid()); DROP TABLE free',
 	qr/cannot be undone automatically/,
 	'a global transaction cannot drop rows itself');
+$node->refuses($_, qr/untracked child/, $_) for 'CREATE TABLE heir () INHERITS (bank.accounts)',
+  q{BEGIN; CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b () INHERITS (a); SELECT undo_track('a')};
 
 is(scalar $node->psql('postgres', $_), 0, "allowed: $_")
-  for 'VACUUM FULL bank.accounts, stock', 'CLUSTER bank.accounts USING accounts_pkey',
+  for q{BEGIN; CREATE TABLE heir (LIKE bank.accounts INCLUDING ALL); SELECT undo_track('heir');
+	ALTER TABLE heir INHERIT bank.accounts; ROLLBACK},
+  'VACUUM FULL bank.accounts, stock', 'CLUSTER bank.accounts USING accounts_pkey',
   'REINDEX TABLE CONCURRENTLY bank.accounts', 'CREATE INDEX ON stock (n)',
   'ALTER TABLE bank.accounts ADD note text, ADD token float DEFAULT random()', 'ALTER TABLE stock ADD m int DEFAULT 1',
   'ALTER TABLE bank.accounts ALTER balance TYPE bigint', q{ALTER TYPE kind ADD VALUE 'savings'},

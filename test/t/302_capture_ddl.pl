@@ -48,6 +48,8 @@ $node->becomes(
 $node->sql("SELECT pg_cancel_backend($pid)");
 $detacher->quit;
 $reader->query_safe('COMMIT');
+is($node->sql('BEGIN; TRUNCATE a; SELECT news(); ROLLBACK'),
+	'delete 1 (truncate), delete 2 (truncate), truncate public.a', 'until it is finalized, it is a partition');
 sends('ALTER TABLE events DETACH PARTITION a FINALIZE', $detached);
 
 $reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
@@ -121,6 +123,11 @@ is( $node->sql(
 		  COMMIT; SELECT news(); SELECT replay('items', 'items', '{z}')}),
 	"update 200 (alter)\nexact",
 	'a chosen column is sent under its new name');
+$node->refuses(
+	q{GRANT TRIGGER ON items TO keeper; SELECT saga_outbox.grant_access('keeper', 'produce');
+	  SET ROLE keeper; SELECT outbox_capture('items', 'items')},
+	qr/permission denied to change the captured columns/,
+	'a role that cannot read the rows cannot have them sent');
 is($node->sql('DROP TABLE items; SELECT news()'), 'truncate (drop)', 'a dropped table is empty');
 $node->sql('DROP EXTENSION saga_outbox CASCADE; DROP TABLE events');
 
