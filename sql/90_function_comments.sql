@@ -8,9 +8,9 @@ COMMENT ON FUNCTION @extschema@.outbox_enqueue_bytes IS
 COMMENT ON FUNCTION @extschema@.outbox_cancel IS
 	'Withdraws a delayed message. False if it has fallen due. See docs/producing.md.';
 COMMENT ON FUNCTION @extschema@.outbox_capture IS
-	'Has a trigger enqueue every change of a table. See docs/producing.md.';
+	'Has a trigger enqueue every change of a table. See docs/capture.md.';
 COMMENT ON FUNCTION @extschema@.outbox_uncapture IS
-	'Ends a capture. False if there was none. See docs/producing.md.';
+	'Ends a capture. False if there was none. See docs/capture.md.';
 
 COMMENT ON FUNCTION @extschema@.outbox_create_sink IS
 	'Adds a destination for the topics that match. See docs/sinks.md.';

@@ -20,7 +20,7 @@
 #include "utils/syscache.h"
 
 #include "ddl/rules.h"
-#include "log/capture_table.h"
+#include "capture/all_rows.h"
 #include "util/compat.h"
 
 /* What consumers need of all of a table's rows.  A later value covers an earlier one. */

@@ -4,7 +4,7 @@
 
 #include "nodes/parsenodes.h"
 
-#include "ddl/shape.h"
+#include "util/shape.h"
 
 typedef struct Command
 {

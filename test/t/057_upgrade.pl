@@ -29,6 +29,13 @@ $old->await_step($saga, 'go');
 my $calling = $old->run_steps([sql_step('a'), { name => 'call', action => { sink => 'bank' } }]);
 $receiver->await_count('bank', open => 1);
 $old->enqueue('later', 1, deliver_at => \q{now() + '1 day'});
+$old->sql(
+	q{CREATE TABLE orders (id int PRIMARY KEY) PARTITION BY LIST (id);
+	  CREATE TABLE one PARTITION OF orders FOR VALUES IN (1);
+	  CREATE TABLE two PARTITION OF orders FOR VALUES IN (2);
+	  SELECT outbox_capture('orders', 'order'), undo_track('orders');
+	  INSERT INTO orders VALUES (1);
+	  BEGIN; SELECT undo_join(gen_random_uuid()); INSERT INTO orders VALUES (2); COMMIT});
 $old->finish;
 
 my $node = Outbox::Coordinator->launch(name => 'new', extension => 0, @checksums);
@@ -68,6 +75,13 @@ $node->sink_shows('later', 'scheduled, delivered', '1|0', 'the delayed message s
 $node->sql('UPDATE saga_outbox.scheduled SET deliver_at = now()');
 $node->restart;
 $receiver->gets('later', '1', 'and is sent once it is due');
+
+$node->refuses('DROP TABLE two', qr/locked by global transaction/, 'a tracked table keeps its locked rows');
+is( $node->sql(
+		q{TRUNCATE one;
+		  SELECT string_agg(payload ->> 'op', ' ' ORDER BY id) FROM saga_outbox.messages WHERE topic = 'order'}),
+	'insert insert delete truncate',
+	'and capture goes on, with no message from the upgrade');
 
 $node->finish;
 done_testing();

@@ -78,15 +78,15 @@ like($listener->query_safe('SELECT 1'), qr/"orders" with payload.*order\.bulk/, 
 $listener->quit;
 like($node->sql($catch_up), qr/\A0+2b\|order\.bulk\|/, 'and read from after the cursor');
 
-my ($capture) = grep { /outbox_capture/ } sql_of('producing');
+my ($capture) = grep { /outbox_capture/ } sql_of('capture');
 $node->sql(
 	"CREATE TABLE orders (id int PRIMARY KEY, status text, note text); INSERT INTO orders VALUES (42, 'new');
 	 $capture UPDATE orders SET status = 'paid'");
 is_deeply(
 	decode_json(
 		$node->sql(q{SELECT payload FROM saga_outbox.messages WHERE topic = 'order.changed'})),
-	decode_json(join '', grep { /"before"/ } json_of('producing')),
-	'producing.md: a change is captured as shown');
+	decode_json(join '', grep { /"status"/ } json_of('capture')),
+	'capture.md: a change is captured as shown');
 
 $_->finish for $node, $remote;
 done_testing();

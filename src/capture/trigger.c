@@ -17,8 +17,8 @@
 #include "commands/trigger.h"
 #include "utils/snapmgr.h"
 
-#include "ddl/shape.h"
-#include "log/capture_table.h"
+#include "util/shape.h"
+#include "capture/all_rows.h"
 #include "log/enqueue.h"
 #include "util/catalog.h"
 #include "util/partitions.h"

@@ -1,11 +1,11 @@
 /* A captured table's rows as messages.  Use it under with_fixed_text_style(). */
-#ifndef LOG_CAPTURE_ROW_H
-#define LOG_CAPTURE_ROW_H
+#ifndef CAPTURE_MESSAGE_H
+#define CAPTURE_MESSAGE_H
 
 #include "executor/tuptable.h"
 #include "utils/rel.h"
 
-#include "log/row_json.h"
+#include "capture/row_json.h"
 
 /* What outbox_capture() was called with. */
 typedef struct CaptureSource

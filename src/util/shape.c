@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "ddl/shape.h"
+#include "util/shape.h"
 #include "util/compat.h"
 #include "util/table.h"
 

@@ -4,7 +4,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "log/capture_row.h"
+#include "capture/message.h"
 #include "log/enqueue.h"
 #include "util/clock.h"
 #include "util/compat.h"

@@ -2,8 +2,8 @@
  * Rows as JSON objects.  A value that a message cannot carry must not make its row unwritable, so
  * it is left out, and named with the reason.
  */
-#ifndef LOG_ROW_JSON_H
-#define LOG_ROW_JSON_H
+#ifndef CAPTURE_ROW_JSON_H
+#define CAPTURE_ROW_JSON_H
 
 #include "executor/tuptable.h"
 #include "fmgr.h"

@@ -9,7 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
 
-#include "log/row_json.h"
+#include "capture/row_json.h"
 #include "util/compat.h"
 #include "util/json.h"
 #include "util/json_text.h"

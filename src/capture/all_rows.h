@@ -1,8 +1,8 @@
 /* Messages for all rows of a captured table or partition, when a command changes them at once. */
-#ifndef LOG_CAPTURE_TABLE_H
-#define LOG_CAPTURE_TABLE_H
+#ifndef CAPTURE_ALL_ROWS_H
+#define CAPTURE_ALL_ROWS_H
 
-#include "log/capture_row.h"
+#include "capture/message.h"
 
 typedef enum RowFate
 {

@@ -10,7 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "log/capture_table.h"
+#include "capture/all_rows.h"
 #include "undo/owner.h"
 #include "util/partitions.h"
 #include "util/text_style.h"
