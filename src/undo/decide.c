@@ -109,8 +109,8 @@ refuse_foreign_change(const Rollback *rollback, const Image *image)
 	ereport(ERROR, errcode(ERRCODE_UNDO_CONFLICT),
 			errmsg("a row of table \"%s\" is not as global transaction %s left it",
 				   get_rel_name(image->table), uuid_text(rollback->gid)),
-			errdetail("It was changed with triggers disabled, or its columns were. Nothing has "
-					  "been undone."),
+			errdetail("It was changed by a session that passes the locks, such as a replica's or a "
+					  "restore's. Nothing has been undone."),
 			errhint("Compare the table with saga_outbox.undo_log."));
 }
 
