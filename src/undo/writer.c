@@ -3,12 +3,15 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "undo/owner.h"
 #include "undo/rivals.h"
@@ -37,6 +40,24 @@ without_cascade(const Trigger *trigger)
 	return TRIGGER_FOR_DELETE(trigger->tgtype) ? F_RI_FKEY_NOACTION_DEL : F_RI_FKEY_NOACTION_UPD;
 }
 
+/*
+ * This is how pg_repack follows a table's changes, and its copy must have ours too.  An
+ * application's trigger is not written in C, and has had its own effects put back.
+ */
+static bool
+copies_every_change(const Trigger *trigger)
+{
+	if (trigger->tgenabled != TRIGGER_FIRES_ALWAYS ||
+		get_func_namespace(trigger->tgfoid) == catalog()->schema)
+		return false;
+
+	HeapTuple function = SearchSysCache1(PROCOID, ObjectIdGetDatum(trigger->tgfoid));
+	bool is_in_c = ((Form_pg_proc) GETSTRUCT(function))->prolang == ClanguageId;
+
+	ReleaseSysCache(function);
+	return is_in_c;
+}
+
 /* The descriptor is the target's own copy. */
 static void
 choose_triggers(ResultRelInfo *target)
@@ -52,7 +73,8 @@ choose_triggers(ResultRelInfo *target)
 		Trigger *trigger = &triggers->triggers[i];
 
 		trigger->tgfoid = without_cascade(trigger);
-		if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK || trigger->tgfoid == capture)
+		if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK || trigger->tgfoid == capture ||
+			copies_every_change(trigger))
 			owner_confine_trigger(target, i);
 		else if (RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_NONE)
 			trigger->tgenabled = TRIGGER_DISABLED;

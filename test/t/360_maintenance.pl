@@ -72,14 +72,22 @@ is( $node->sql(q{SET enable_seqscan = off; SELECT count(*) FROM saga_outbox.log_
 
 SKIP:
 {
-	skip 'pg_repack is not installed for this server', 6
+	skip 'pg_repack is not installed for this server', 7
 	  unless $node->sql(q{SELECT count(*) FROM pg_available_extensions WHERE name = 'pg_repack'});
 	$node->sql('CREATE EXTENSION pg_repack');
 	my $file = q{SELECT pg_relation_filenode('saga_outbox.log_0')};
 	my $before = $node->sql($file);
 	my @tables = map { "--table=saga_outbox.$_" } qw(log_0 batches scheduled receipts saga_runs saga_entries undo_images);
-	under_load('pg_repack', sub { $node->command_ok([ 'pg_repack', @tables, 'postgres' ], 'pg_repack succeeds') });
+	under_load('pg_repack', sub { $node->command_ok([ 'pg_repack', @tables, '--table=stock', 'postgres' ], 'pg_repack succeeds') });
 	isnt($node->sql($file), $before, 'it has rewritten the log');
+
+	# pg_repack's own statements, so that a rollback is sure to fall between its copy and its swap.
+	my $gid = $node->sql('SELECT gen_random_uuid()');
+	$node->sql(
+		qq{SELECT undo_join('$gid') \\; INSERT INTO stock VALUES (0);
+		SELECT create_pktype, create_log, create_trigger, enable_trigger FROM repack.tables WHERE relid = 'stock'::regclass \\gexec
+		SELECT undo_rollback('$gid')});
+	is($node->sql("SELECT pk FROM repack.log_" . $node->sql(q{SELECT 'stock'::regclass::oid})), '(0)', 'it sees rows being put back');
 }
 
 my $before_row = 'TRIGGER t BEFORE UPDATE ON saga_outbox.log_0 FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()';
