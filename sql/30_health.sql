@@ -170,6 +170,7 @@ BEGIN
 	RETURN QUERY SELECT * FROM saga_outbox.saga_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.owner_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.routing_findings();
+	RETURN QUERY SELECT * FROM saga_outbox.citus_findings();
 END $$;
 
 CREATE VIEW saga_outbox.health AS SELECT * FROM saga_outbox.findings();

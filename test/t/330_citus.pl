@@ -24,6 +24,17 @@ $node->sql(<<~"END");
 	SELECT citus_add_node('${\ $worker->host}', ${\ $worker->port});
 	CREATE EXTENSION saga_outbox;
 	END
+
+my $is_hidden = `nm -D \$(pg_config --pkglibdir)/citus.so` !~ /Use2PCForCoordinatedTransaction/;
+is($node->sql(q{SELECT ok FROM saga_outbox.health WHERE check_name = 'citus'}),
+	$is_hidden ? 'f' : 't', 'health says whether this build of Citus will do');
+if ($is_hidden)
+{
+	Test::More->builder->skip('this build of Citus hides its functions');
+	done_testing();
+	exit;
+}
+
 $node->sql(<<~'END');
 	CREATE TABLE effects (kind text, note text);
 	SELECT create_distributed_table('effects', 'kind', shard_count => 1);
@@ -106,6 +117,18 @@ subtest 'the coordinator is killed while the worker commits' => sub {
 		'completed', 'the saga goes on');
 	recover();
 	is(effects($_), 1, "a SQL $_ runs once") for qw(step sink);
+};
+
+subtest 'a step that fails after its write' => sub {
+	$node->sql(<<~'END');
+		CREATE FUNCTION fails(jsonb) RETURNS void LANGUAGE plpgsql
+		AS $$ BEGIN INSERT INTO effects VALUES ('fails'); RAISE 'no'; END $$;
+		SELECT saga_define('fails', '[{"name": "write", "action": {"sql": "fails"}}]');
+		SELECT saga_start('fails', '{}');
+		END
+	$node->becomes(q{SELECT state FROM saga_outbox.sagas WHERE name = 'fails'},
+		'compensated', 'the saga ends');
+	is(effects('fails'), 0, "and the shard's write is rolled back");
 };
 
 subtest 'an asynchronous commit' => sub {
