@@ -11,7 +11,7 @@ groups:
 
       - alert: SagaOutboxNotDelivering
         expr: >
-          saga_outbox_check_ok{check=~"dispatcher|held|synchronous_standby"} == 0
+          saga_outbox_check_ok{check=~"dispatcher|held|read_only|synchronous_standby"} == 0
           unless on (job, instance) saga_outbox_standby == 1
         for: 2m
         labels: {severity: critical}

@@ -213,6 +213,9 @@ $node->use_database('postgres')->sql("CREATE EXTENSION saga_outbox; $grants");
 my $fresh = schema();
 $node->use_database('updated');
 equals_schema($fresh, 'the updated schema and its grants equal a new one');
+my ($dumped) = PostgreSQL::Test::Utils::run_command([ 'pg_dump', '--schema-only', $node->connstr('updated') ]);
+like($dumped, qr/^GRANT \w+ ON $_ TO may_admin;/m, "a dump of it has the grant on $_")
+  for 'SCHEMA saga_outbox', 'FUNCTION public.outbox_adopt.*';
 
 $node->sql('CREATE DATABASE restored');
 $node->command_ok([ 'pg_restore', '--exit-on-error', '--dbname=restored', $dump ], 'the dump of 0.1.0 is restored');

@@ -9,6 +9,7 @@ my $node = Outbox::Coordinator->launch;
 my $receiver = Outbox::Receiver->new;
 my $application = $node->session; # keeps its caches throughout
 my $round = 0;
+$application->set_query_timer_restart;
 
 my @tables = split /\n/, $node->sql(
 	q{SELECT oid::regclass FROM pg_class WHERE relkind = 'r'
@@ -73,6 +74,13 @@ for my $cleaner (@cleaners)
 		"$cleaner->[0] leaves nothing");
 	work();
 }
+
+# The manual's way with sagas that are still running.
+$node->define('busy', [sql_step('a', max_attempts => 1000)]);
+$node->await_history($node->start_saga('busy', a => q{SELECT fail('53000')}), qr/a:failed/);
+$node->sql('SELECT outbox_hold()');
+$node->sql("TRUNCATE $all");
+work();
 
 $application->quit;
 $node->finish;
