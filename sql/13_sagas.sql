@@ -47,9 +47,13 @@ CREATE TABLE saga_outbox.saga_runs (
 	last_error text, -- what holds it up, while "error" keeps why it turned back
 	error_kind text, -- what anyone may see of "error", if that can quote data
 	retrying boolean,
-	late_from timestamptz
+	late_from timestamptz,
+	function_at timestamptz, -- when a step that runs a function is due; wake_at is for all else
+	blocked_since timestamptz, -- if that step has given its executor back while it waited for a lock
+	saved_at timestamptz
 ) USING heap WITH (fillfactor = 80);
 CREATE INDEX saga_runs_due ON saga_outbox.saga_runs (owner, wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX saga_runs_steps ON saga_outbox.saga_runs (owner, definition_id NULLS FIRST, function_at) WHERE function_at IS NOT NULL;
 CREATE INDEX saga_runs_key ON saga_outbox.saga_runs (key text_pattern_ops) WHERE key IS NOT NULL;
 CREATE INDEX saga_runs_stopped ON saga_outbox.saga_runs (started_at) WHERE needs_person;
 CREATE INDEX saga_runs_late ON saga_outbox.saga_runs (late_from) WHERE late_from IS NOT NULL;

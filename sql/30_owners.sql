@@ -16,7 +16,7 @@ WHERE NOT EXISTS (SELECT FROM saga_outbox.saga_definitions n WHERE n.lookup_name
 UNION
 SELECT owner, count(*) || ' open saga(s) or half message(s)'
 FROM (
-	SELECT owner::oid, id FROM saga_outbox.saga_runs WHERE wake_at IS NOT NULL
+	SELECT owner::oid, id FROM saga_outbox.queued_sagas
 	UNION
 	SELECT owner, id FROM saga_outbox.saga_runs WHERE needs_person
 	UNION

@@ -48,6 +48,7 @@ BEGIN
 	UNION ALL
 	SELECT 'saga_lag_seconds', NULL, saga_outbox.age_in_seconds(least(
 		(SELECT min(wake_at) FROM saga_outbox.saga_runs WHERE wake_at <= statement_timestamp()),
+		(SELECT min(function_at) FROM saga_outbox.saga_runs WHERE function_at <= statement_timestamp()),
 		(SELECT min(sent_at) FROM saga_outbox.saga_mail)))
 	UNION ALL
 	SELECT 'sagas_retrying', NULL, saga_outbox.count_retrying_sagas()

@@ -10,9 +10,7 @@
 #include "saga/coordinator.h"
 #include "saga/family.h"
 #include "saga/mailbox.h"
-#include "saga/queues.h"
 #include "saga/step_codec.h"
-#include "shared/session.h"
 #include "undo/undo.h"
 #include "util/compat.h"
 #include "util/fault.h"
@@ -37,7 +35,7 @@ coordinator_create(StoredDefinition stored, Datum input, const char *key)
 		.progression.steps = palloc0(stored.definition->step_count * sizeof(StepState)),
 		.started_at = now,
 		.ended_at = NEVER,
-		.wake_at = NEVER,
+		.due = NOT_DUE,
 		.late_from = NEVER,
 		.key = key,
 		.input = input,
@@ -52,12 +50,8 @@ coordinator_create(StoredDefinition stored, Datum input, const char *key)
 void
 coordinator_launch(Run *run)
 {
-	TimestampTz now = GetCurrentTimestamp();
-
-	run_save(run, now);
+	run_save(run, GetCurrentTimestamp());
 	run_unlock(run);
-	if (run->wake_at <= now + FULL_READ_INTERVAL)
-		session_announce_at_commit(run->owner, QUEUE_SAGAS, run->wake_at);
 }
 
 /* The error is left out, as it can quote the saga's data. */
@@ -357,6 +351,12 @@ check_can_take(const Run *run, const Mail *mail)
 void
 coordinator_deliver(Run *run, const Mail *mail)
 {
+	/* This is how set_sagas_back() tells of a step of the clock. */
+	if (mail->ending.kind == EVENT_TICK && mail->ending.retry_after > 0)
+	{
+		due_follow_clock(run, mail->ending.retry_after);
+		return;
+	}
 	check_can_take(run, mail);
 	if (mail->news != NEWS_OF_NOTHING)
 	{

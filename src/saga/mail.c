@@ -76,7 +76,7 @@ insert_mail(const Mail *mail, Oid owner, const Report *report)
 	};
 
 	table_write_row(catalog()->saga_mail, NULL, columns, MAIL_COLUMNS);
-	session_announce_at_commit(owner, QUEUE_MAIL, now);
+	session_announce_at_commit((WorkQueue){owner, QUEUE_MAIL}, now);
 }
 
 void

@@ -1,8 +1,11 @@
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "log/enqueue.h"
 #include "log/filter.h"
 #include "saga/overdue.h"
+#include "shared/scheduler.h"
 #include "util/json.h"
 #include "util/query.h"
 #include "util/settings.h"
@@ -13,13 +16,13 @@
 void
 overdue_review(Instant now)
 {
-	static Statement query = {"SELECT saga_outbox.newly_overdue_sagas()"};
+	static Statement query = {"SELECT saga_outbox.newly_overdue_sagas($1)", {TIMESTAMPTZOID}};
 	static Instant reviewed_at;
 
 	if (reviewed_at != 0 && now < reviewed_at + Min(REVIEW_INTERVAL, setting_backlog_alert_after))
 		return;
 	reviewed_at = now;
-	query_run(&query, NULL);
+	query_run(&query, ARGUMENTS(argument(TimestampTzGetDatum(scheduler_earliest_entry()))));
 	if (query_value(0, 0).isnull)
 		return;
 

@@ -52,6 +52,9 @@ enum
 	RUN_ERROR_KIND,
 	RUN_RETRYING,
 	RUN_LATE_FROM,
+	RUN_FUNCTION_AT,
+	RUN_BLOCKED_SINCE,
+	RUN_SAVED_AT,
 	RUN_COLUMNS,
 };
 
@@ -189,7 +192,9 @@ read_row(const Datum *values, const bool *nulls)
 						time_or_never(values, nulls, RUN_DEADLINE)},
 		.started_at = DatumGetTimestampTz(values[RUN_STARTED_AT]),
 		.ended_at = time_or_never(values, nulls, RUN_ENDED_AT),
-		.wake_at = time_or_never(values, nulls, RUN_WAKE_AT),
+		.due = {time_or_never(values, nulls, RUN_WAKE_AT),
+				time_or_never(values, nulls, RUN_FUNCTION_AT),
+				time_or_never(values, nulls, RUN_BLOCKED_SINCE)},
 		.entry_count = DatumGetInt32(values[RUN_ENTRY_COUNT]),
 		.key = text_or_null(values, nulls, RUN_KEY),
 		.error = text_or_null(values, nulls, RUN_ERROR),
@@ -259,7 +264,11 @@ run_find(const pg_uuid_t *id, Snapshot snapshot)
 	if (run->set_aside_from)
 		run->progression.state = options_choose("state", state, saga_state_names);
 	else
+	{
 		run_read_progression(run, state);
+		due_restore(
+			run, DatumGetTimestampTz(values[nulls[RUN_SAVED_AT] ? RUN_STARTED_AT : RUN_SAVED_AT]));
+	}
 	return run;
 }
 
@@ -381,22 +390,20 @@ run_current_steps(const Run *run)
 	return names.data;
 }
 
-/* A saga that is still due keeps its place in the queue, which also spares the indexes. */
-static TimestampTz
-next_wake_at(const Run *run, TimestampTz now)
-{
-	TimestampTz wake_at = machine_wake_at(run->definition, &run->progression);
-
-	return wake_at > now ? wake_at : Min(run->wake_at, now);
-}
-
 /* A saga that is still behind keeps the time since which it has been. */
 static TimestampTz
 next_late_from(const Run *run, TimestampTz now)
 {
 	TimestampTz late_from = machine_late_from(run->definition, &run->progression, now);
 
+	late_from = Min(late_from, run->due.blocked_since);
 	return late_from > now ? late_from : Min(run->late_from, late_from);
+}
+
+static NullableDatum
+time_or_null(TimestampTz time)
+{
+	return (NullableDatum){TimestampTzGetDatum(time), time == NEVER};
 }
 
 static void
@@ -410,9 +417,8 @@ write_row(const Run *run, TimestampTz now)
 		[RUN_STARTED_AT] = argument(TimestampTzGetDatum(run->started_at)),
 		[RUN_ENDED_AT] = {TimestampTzGetDatum(Min(run->ended_at, now)),
 						  !saga_has_ended(progression->state)},
-		[RUN_WAKE_AT] = {TimestampTzGetDatum(run->wake_at), run->wake_at == NEVER},
-		[RUN_DEADLINE] = {TimestampTzGetDatum(progression->deadline),
-						  progression->deadline == NEVER},
+		[RUN_WAKE_AT] = time_or_null(run->due.wake_at),
+		[RUN_DEADLINE] = time_or_null(progression->deadline),
 		[RUN_DEFINITION_ID] = {Int32GetDatum(run->definition->id), run->plan != 0},
 		[RUN_OWNER] = argument(ObjectIdGetDatum(run->owner)),
 		[RUN_ENTRY_COUNT] = argument(Int32GetDatum(run->entry_count)),
@@ -437,7 +443,10 @@ write_row(const Run *run, TimestampTz now)
 		[RUN_LAST_ERROR] = argument_text(retrying ? run->last_error : NULL),
 		[RUN_ERROR_KIND] = argument_text(run->error_kind),
 		[RUN_RETRYING] = argument(BoolGetDatum(retrying)),
-		[RUN_LATE_FROM] = {TimestampTzGetDatum(run->late_from), run->late_from == NEVER},
+		[RUN_LATE_FROM] = time_or_null(run->late_from),
+		[RUN_FUNCTION_AT] = time_or_null(run->due.function_at),
+		[RUN_BLOCKED_SINCE] = time_or_null(run->due.blocked_since),
+		[RUN_SAVED_AT] = time_or_null(now),
 	};
 
 	table_write_row(catalog()->saga_runs, run->stored ? &run->stored->t_self : NULL, columns,
@@ -447,14 +456,14 @@ write_row(const Run *run, TimestampTz now)
 void
 run_save(Run *run, TimestampTz now)
 {
-	TimestampTz wake_at = next_wake_at(run, now);
+	Due before = run->due;
 
-	if (!run->changed && wake_at == run->wake_at)
+	if (!due_update(run, now) && !run->changed)
 		return;
-	run->wake_at = wake_at;
 	run->late_from = next_late_from(run, now);
 	write_row(run, now);
 	CommandCounterIncrement();
+	due_announce(run, &before);
 }
 
 void

@@ -14,7 +14,7 @@
 #include "utils/jsonb.h"
 #include "utils/snapshot.h"
 
-#include "saga/machine.h"
+#include "saga/due.h"
 #include "shared/seats.h"
 
 typedef struct Run
@@ -25,7 +25,7 @@ typedef struct Run
 	Progression progression;
 	TimestampTz started_at;
 	TimestampTz ended_at; /* as stored, or NEVER */
-	TimestampTz wake_at;  /* as stored; NEVER if only others can move it on */
+	Due due;
 	int entry_count;
 	int depth;        /* of nesting in other sagas */
 	AttemptId parent; /* if the depth is not 0 */

@@ -24,7 +24,17 @@ typedef struct Dispatcher
 	int pull_sinks; /* each has a segment of dynamic shared memory */
 	LogFacts log;
 	Crew crew;
+	bool announcements_lost;
+	int executors;
+	bool wants_executor;   /* and has found no worker slot for it */
+	uint64 starved_ticket; /* orders the leaders that want their first */
 } Dispatcher;
+
+typedef struct PostedAnnouncement
+{
+	Oid database;
+	Announcement announcement;
+} PostedAnnouncement;
 
 typedef struct Registry
 {
@@ -32,9 +42,12 @@ typedef struct Registry
 	Latch *launcher;
 	Instant launcher_asked_at; /* when a session last tried to start one */
 	bool crowded;              /* a database is waiting for a worker slot */
-	Instant room_wanted_until; /* a dispatcher is waiting for one, for an executor */
 	bool overflowed;           /* a note was lost */
 	uint64 last_ticket;
+	uint64 last_starved_ticket;
+	int tranche;
+	int announcement_count;
+	PostedAnnouncement announcements[MAX_ANNOUNCEMENTS];
 	int note_count;
 	Note notes[MAX_NOTES];
 	Dispatcher dispatchers[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
@@ -42,6 +55,8 @@ typedef struct Registry
 
 extern Registry *registry;
 extern Dispatcher *own_entry; /* in a dispatcher */
+
+extern int remove_announcements(Oid database, Announcement *taken);
 
 /* Any of the database's, and its leader if that runs. */
 static inline Dispatcher *

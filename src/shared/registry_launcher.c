@@ -1,29 +1,7 @@
-/* The launcher's side of the registry, and the competition for worker slots. */
+/* The launcher's side of the registry. */
 #include "postgres.h"
 
 #include "shared/registry_entries.h"
-
-bool
-registry_is_crowded(void)
-{
-	return ((volatile Registry *) registry)->crowded || registry_room_is_reserved();
-}
-
-/* The request lapses unless it is repeated. */
-void
-registry_ask_for_room(void)
-{
-	((volatile Registry *) registry)->room_wanted_until = clock_now() + MILLISECONDS(600);
-}
-
-/* Then no more dispatchers may start, or they would take every slot that is freed. */
-bool
-registry_room_is_reserved(void)
-{
-	Instant until = ((volatile Registry *) registry)->room_wanted_until;
-
-	return until != 0 && until > clock_now();
-}
 
 bool
 registry_claim_launcher(void)
@@ -86,21 +64,4 @@ registry_has_orphans(Oid database)
 
 	SpinLockRelease(&registry->mutex);
 	return found;
-}
-
-/* Dispatchers make room when it is crowded, so they are told. */
-void
-registry_set_crowded(bool crowded)
-{
-	SpinLockAcquire(&registry->mutex);
-
-	bool tell = crowded && !registry->crowded;
-
-	registry->crowded = crowded;
-	SpinLockRelease(&registry->mutex);
-
-	/* A stale latch belongs to some other process, which wakes for nothing. */
-	for (int i = 0; tell && i < max_worker_processes; i++)
-		if (registry->dispatchers[i].latch)
-			SetLatch(registry->dispatchers[i].latch);
 }

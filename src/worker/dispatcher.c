@@ -39,7 +39,7 @@
 /* When there are more databases than worker slots. */
 #define LONGEST_TURN SECONDS(2)
 #define END_OF_TURN_GRACE SECONDS(35) /* or a slow receiver would never get to answer */
-#define IDLE_BEFORE_LEAVING MILLISECONDS(50)
+#define IDLE_BEFORE_LEAVING MILLISECONDS(25)
 
 static NoteKind farewell = NOTE_FAILED;
 static Instant come_back_at;
@@ -49,6 +49,8 @@ static Instant database_check_at;
 static Instant crowding_check_at;
 
 static bool stopping;
+static bool making_way;               /* for another database, as soon as our executor has gone */
+static Instant place_in_line = NEVER; /* with the launcher, if we leave without having had a turn */
 static Instant stop_deadline = NEVER;
 
 /* A restart for new settings is put off if requests do not end soon. */
@@ -147,6 +149,34 @@ must_abandon_shares(Instant now)
 									  (sinks_are_all_locked() && delivery_in_flight() == 0));
 }
 
+/*
+ * Gives the database's slots to another that waits: see shared/registry_slots.c.  Messages go on
+ * being delivered for as long as an executor is finishing a function.  Returns when to look again.
+ */
+static Instant
+take_turns(Instant now)
+{
+	SlotDemand others = registry_slot_demand();
+
+	/* Followers and further executors make room first, and that may be enough. */
+	if (crew_has_followers())
+		crowding_check_at = now + LONGEST_TURN;
+	making_way &= others.database_waits;
+	if (!others.database_waits || pool_size() > 1)
+		return NEVER;
+	if (now >= crowding_check_at)
+	{
+		crowding_check_at = now + IDLE_BEFORE_LEAVING;
+		if (others.must_break_tie)
+			place_in_line = started_at;
+		making_way |= others.must_break_tie || now >= started_at + LONGEST_TURN ||
+					  round_next_work_at() > crowding_check_at;
+	}
+	if (making_way && pool_size() == 0)
+		begin_stopping(now + END_OF_TURN_GRACE);
+	return crowding_check_at;
+}
+
 /* Returns when to look again. */
 static Instant
 look_for_reasons_to_stop(Instant now)
@@ -170,20 +200,9 @@ look_for_reasons_to_stop(Instant now)
 		leave(NEVER);
 	if (!registry_is_leader() && must_abandon_shares(now))
 		begin_stopping(now);
-
-	/* Followers make room first, and that may be enough. */
-	if (crew_has_followers())
-		crowding_check_at = now + LONGEST_TURN;
-	if (stopping || !registry_is_leader() || !registry_is_crowded())
+	if (stopping || !registry_is_leader())
 		return database_check_at;
-
-	if (now >= crowding_check_at)
-	{
-		crowding_check_at = now + IDLE_BEFORE_LEAVING;
-		if (now >= started_at + LONGEST_TURN || round_next_work_at() > crowding_check_at)
-			begin_stopping(now + END_OF_TURN_GRACE);
-	}
-	return Min(database_check_at, crowding_check_at);
+	return Min(database_check_at, take_turns(now));
 }
 
 static void
@@ -193,19 +212,17 @@ finish_stopping(void)
 
 	Instant needed_at = round_next_work_at();
 
-	leave(Max(Min(come_back_at, needed_at), clock_now()));
+	leave(Min(place_in_line, Max(Min(come_back_at, needed_at), clock_now())));
 }
 
 static void
 wind_down(Instant now, Instant wake_at)
 {
-	int unclaimed_jobs;
-
-	(void) pool_tend(false);
-	(void) jobs_waiting_roles(&unclaimed_jobs);
+	if (registry_is_leader())
+		(void) pool_tend(false);
 
 	/* Followers that have been told to stop finish by themselves; a restart waits for them. */
-	bool drained = pool_is_empty() && delivery_in_flight() <= unclaimed_jobs &&
+	bool drained = pool_size() == 0 && delivery_in_flight() <= jobs_waiting() &&
 				   (stop_deadline != NEVER || registry_followers_have_halted());
 
 	if (drained || now >= stop_deadline)
@@ -239,7 +256,7 @@ take_one_turn(void)
 	Instant halt = registry_is_leader() ? 0 : registry_crew().halt;
 	bool may_work = round_allows_sending() && !stopping && !halt;
 	Instant send_at = may_work ? send_ready() : NEVER;
-	Instant role_at = round_end_turn(may_work);
+	Instant role_at = round_end_turn(may_work && !making_way);
 	Instant round_at = stopping || is_dismissed() ? now : round_wanted_at();
 
 	if (halt && delivery_in_flight() == 0)

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "access/xlog.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
@@ -14,80 +13,65 @@
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
-#include "saga/queues.h"
 #include "shared/black_box.h"
 #include "shared/jobs.h"
 #include "shared/registry.h"
 #include "shared/seats.h"
 #include "worker/guest.h"
+#include "worker/read_only.h"
 #include "worker/saga_work.h"
 #include "worker/sink_work.h"
 #include "worker/work.h"
 
-#define IDLE_BEFORE_LEAVING SECONDS(10)
-#define IDLE_WHEN_CROWDED MILLISECONDS(50)
-
-static Instant full_read_at;
-
-/* False once we are dismissed. */
+/* The coordinator's own work and users' functions alternate, so that neither can starve. */
 static bool
-read_news(Instant now)
+take_one_turn(SeatRef seat, Oid role, Instant *worked_at)
 {
-	TimestampTz since[QUEUE_COUNT];
-	bool wanted = seat_read_news(since);
+	bool looked = false;
 
-	for (WorkQueue queue = 0; queue < QUEUE_COUNT; queue++)
-		saga_work_note(queue, now >= full_read_at ? 0 : since[queue]);
-	if (now >= full_read_at)
-		full_read_at = now + FULL_READ_INTERVAL;
-	return wanted;
+	for (int functions = 0; functions <= 1; functions++)
+	{
+		Look look;
+
+		if (!scheduler_pick(role, functions, &look))
+			continue;
+		looked = true;
+		if (look.queue.kind == QUEUE_JOBS ? sink_work_do_one(&look, seat.index)
+										  : saga_work_do_some(&look))
+			*worked_at = clock_now();
+	}
+	return looked;
 }
 
 static void
 serve(SeatRef seat, Oid role)
 {
 	MemoryContext turn = AllocSetContextCreate(TopMemoryContext, "turn", ALLOCSET_DEFAULT_SIZES);
-	Instant last_commit_at = clock_now();
-	bool busy = false;
+	Instant worked_at = clock_now();
 
-	for (Instant now = last_commit_at; read_news(now); now = clock_now())
+	seat_set_busy();
+
+	while (!seat_is_dismissed() && !read_only_is_on())
 	{
-		XLogRecPtr last_commit = XactLastCommitEnd;
-
 		MemoryContextReset(turn);
 		MemoryContextSwitchTo(turn);
 		CHECK_FOR_INTERRUPTS();
 		guest_reload_configuration();
-		if (!busy)
-			seat_set_busy(busy = true);
-
-		bool worked = saga_work_do_some(role);
-
-		worked |= sink_work_do_one(role, seat.index);
-		if (XactLastCommitEnd != last_commit)
-			last_commit_at = now;
-		if (worked)
+		if (take_one_turn(seat, role, &worked_at))
 			continue;
-
-		Instant leave_at =
-			last_commit_at + (registry_is_crowded() ? IDLE_WHEN_CROWDED : IDLE_BEFORE_LEAVING);
-
-		if (now >= leave_at)
-			return;
 
 		Instant flush_at = work_flush_if_due();
 
 		/* Work that came while we seemed busy woke nobody, so look once more before sleeping. */
-		seat_set_busy(busy = false);
-		if (!read_news(now))
-			return;
+		seat_set_idle(worked_at);
 
-		Instant due_at = jobs_are_waiting(role) ? now : clock_from_wall(saga_work_next_at());
+		Instant due_at = scheduler_next_at(role);
 
 		pgstat_report_activity(STATE_IDLE, "waiting for work");
-		clock_sleep_until(Min(Min(leave_at, full_read_at), Min(flush_at, due_at)));
+		if (!seat_is_dismissed())
+			clock_sleep_until(Min(flush_at, due_at));
+		seat_set_busy();
 	}
 }
 
@@ -107,7 +91,8 @@ saga_outbox_executor_main(Datum arg)
 
 	SeatStatus status = seat_status(seat);
 
-	if (!OidIsValid(status.database) || !jobs_attach(status.jobs))
+	if (!OidIsValid(status.database) || !jobs_attach(status.jobs) ||
+		!scheduler_attach(status.scheduler, seat.index))
 		proc_exit(0);
 	BackgroundWorkerInitializeConnectionByOid(status.database, status.role, 0);
 	guest_override_executor_settings();

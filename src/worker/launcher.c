@@ -143,7 +143,8 @@ keep_appointment(Appointment *appointment, Instant now)
 	else if (registry_has_dispatcher(appointment->database) ||
 			 !database_exists(appointment->database))
 		appointment->wanted_at = NEVER;
-	else if (!registry_room_is_reserved() && workers_start_dispatcher(appointment->database))
+	else if (registry_slot_demand().fewest_executors > 0 &&
+			 workers_start_dispatcher(appointment->database))
 		appointment->not_before = now + START_TIMEOUT;
 	else
 		return false;

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "drivers/sql.h"
@@ -10,14 +11,18 @@
 #include "shared/registry.h"
 #include "shared/workers.h"
 #include "util/settings.h"
-#include "worker/crew.h"
 #include "worker/pool.h"
+#include "worker/sweep.h"
 
 /* After this long without a pause, an executor may be holding up other work. */
 #define BUSY_FOR_LONG MILLISECONDS(25)
 
 /* An executor that has run this long makes way for a role that has none. */
 #define FAIR_TURN MILLISECONDS(500)
+
+/* For how long an executor that has nothing to do is kept. */
+#define IDLE_BEFORE_LEAVING SECONDS(10)
+#define IDLE_WHEN_CROWDED MILLISECONDS(25)
 
 /* A crash loses the unflushed steps before the guilty one, which then could not be charged. */
 #define CAREFUL_AFTER_CRASH SECONDS(10)
@@ -37,17 +42,20 @@ typedef struct Executor
 typedef struct Owner
 {
 	Oid role;
-	Instant sagas_due_at;
+	Demand demand;
+	bool has_work;     /* a survey has found that not all that is due is dead entries */
 	Instant served_at; /* when it was last given an executor */
 	Instant not_before;
 	Duration start_pause; /* while its executors cannot connect */
 	List *crashes;        /* of AttemptId */
 } Owner;
 
-static Executor executors[MAX_EXECUTORS];
+static Executor executors[MAX_EXECUTORS + 1];
 static int executor_count;
 static List *owners;
-static bool survey_wanted = true;
+static bool survey_wanted;
+static bool has_reaped = true; /* since the last survey */
+static bool lacks_slot;
 static Instant next_review_at;
 static Instant careful_until;
 
@@ -63,19 +71,10 @@ owner_of(Oid role)
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	Owner *owner = palloc(sizeof(Owner));
 
-	*owner = (Owner){role, NEVER};
+	*owner = (Owner){role, {role, NEVER, .served_at = NEVER}};
 	owners = lappend(owners, owner);
 	MemoryContextSwitchTo(caller);
 	return owner;
-}
-
-static void
-note_due(Oid role, TimestampTz due_at)
-{
-	Owner *owner = owner_of(role);
-	Instant at = clock_from_wall(due_at);
-
-	owner->sagas_due_at = Min(owner->sagas_due_at, at);
 }
 
 static void
@@ -106,30 +105,95 @@ pool_recover(void)
 	}
 }
 
+static int
+count_executors(Oid role)
+{
+	int count = 0;
+
+	for (int i = 0; i < executor_count; i++)
+		count += executors[i].role == role;
+	return count;
+}
+
+static int
+count_staying(void)
+{
+	int count = 0;
+
+	for (int i = 0; i < executor_count; i++)
+		count += !seat_status(executors[i].seat).dismissed;
+	return count;
+}
+
+static void
+read_demands(void)
+{
+	List *demands = scheduler_demands(count_staying());
+	ListCell *cell;
+
+	foreach(cell, owners)
+		((Owner *) lfirst(cell))->demand = (Demand){.due_at = NEVER, .served_at = NEVER};
+	foreach(cell, demands)
+		owner_of(((Demand *) lfirst(cell))->role)->demand = *(Demand *) lfirst(cell);
+	list_free_deep(demands);
+}
+
+/* Reads past dead entries, which are not worth an executor. */
+static bool
+has_due_entry(WorkQueue queue)
+{
+	Look look;
+	QueueReader reader;
+
+	if (queue.kind == QUEUE_JOBS)
+		return true;
+	if (!scheduler_look_at(queue, &look))
+		return false;
+	queue_open(&reader, &look);
+
+	bool found = queue_next(&reader) && queue_entry_is_due(&reader);
+
+	queue_close(&reader);
+	scheduler_advance(&look);
+	return found;
+}
+
+static void
+survey_owner(Owner *owner)
+{
+	ListCell *cell;
+
+	foreach(cell, owner->crashes)
+		mail_crash(lfirst(cell), owner->role);
+	list_free_deep(owner->crashes);
+	owner->crashes = NIL;
+	owner->has_work = false;
+	if (count_executors(owner->role) > 0)
+		return;
+
+	List *queues = scheduler_due_queues(owner->role);
+
+	foreach(cell, queues)
+		owner->has_work = owner->has_work || has_due_entry(*(WorkQueue *) lfirst(cell));
+}
+
 void
 pool_survey(void)
 {
 	ListCell *cell;
-	ListCell *crash;
 
+	seats_attach();
+	sweep_step_if_due();
+	read_demands();
 	foreach(cell, owners)
-	{
-		Owner *owner = lfirst(cell);
-
-		foreach(crash, owner->crashes)
-			mail_crash(lfirst(crash), owner->role);
-		list_free_deep(owner->crashes);
-		owner->crashes = NIL;
-		owner->sagas_due_at = NEVER;
-	}
-	queues_survey(note_due);
-	survey_wanted = false;
+		survey_owner(lfirst(cell));
+	survey_wanted = has_reaped = false;
 }
 
 bool
 pool_wants_survey(void)
 {
-	return survey_wanted;
+	return survey_wanted || has_reaped || sweep_is_urgent();
 }
 
 static void
@@ -179,29 +243,44 @@ reap(Instant now)
 		SeatStatus status = seat_status(executor->seat);
 
 		clean_up_after(executor, &status, now);
+		scheduler_forget_reader(executor->seat.index);
 		seat_free(executor->seat);
 		pfree(executor->handle);
 		*executor = executors[--executor_count];
-		survey_wanted = true;
+		has_reaped = true;
 	}
 }
 
 static bool
+pool_is_full(void)
+{
+	return executor_count > setting_max_executors;
+}
+
+/* Notes if there was no worker slot to be had, by the rule in shared/registry_slots.c. */
+static bool
 start_executor(Owner *owner, Instant now)
 {
 	Executor executor = {owner->role, .started_at = now};
+	SlotDemand others = registry_slot_demand();
+	SeatStatus status = {MyDatabaseId,  owner->role, jobs_handle(), scheduler_handle(),
+						 careful_until, NEVER,       NEVER};
 
-	if (executor_count >= setting_max_executors ||
-		!seat_reserve(owner->role, jobs_handle(), careful_until, &executor.seat))
+	if (pool_is_full())
 		return false;
 
+	bool may_ask = executor_count == 0 ||
+				   (!others.database_waits && executor_count <= others.fewest_executors);
+	bool reserved = may_ask && seat_reserve(&status, &executor.seat);
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	bool started = workers_start_executor(executor.seat, &executor.handle);
+	bool started = reserved && workers_start_executor(executor.seat, &executor.handle);
 
 	MemoryContextSwitchTo(caller);
 	if (!started)
 	{
-		seat_free(executor.seat);
+		if (reserved)
+			seat_free(executor.seat);
+		lacks_slot = true;
 		return false;
 	}
 	executors[executor_count++] = executor;
@@ -209,56 +288,101 @@ start_executor(Owner *owner, Instant now)
 	return true;
 }
 
-static int
-count_executors(Oid role)
+static bool
+is_idle(const SeatStatus *status)
 {
-	int count = 0;
-
-	for (int i = 0; i < executor_count; i++)
-		count += executors[i].role == role;
-	return count;
+	return status->connected && status->busy_since == NEVER;
 }
 
-/* One that is idle or has company goes at once, and any other when it has had its turn. */
+/* Dismisses an idle executor at once, or else the last to have had its turn. */
 static void
 make_room(Instant now)
 {
 	const Executor *chosen = NULL;
 
-	if (executor_count < setting_max_executors)
-		registry_ask_for_room();
 	for (int i = 0; i < executor_count; i++)
 	{
 		const Executor *executor = &executors[i];
 		SeatStatus status = seat_status(executor->seat);
-		bool idle = status.connected && status.busy_since == NEVER;
 
 		if (status.dismissed)
 			continue;
-		if (idle || (!chosen && (count_executors(executor->role) > 1 ||
-								 now >= executor->started_at + FAIR_TURN)))
+		if (is_idle(&status) || (!chosen && (count_executors(executor->role) > 1 ||
+											 now >= executor->started_at + FAIR_TURN)))
 			chosen = executor;
 	}
 	if (chosen)
 		seat_dismiss(chosen->seat);
 }
 
-/* Wakes a sleeping executor of the role, or else starts one, if another may be holding work up. */
+/* Its slot is of more use to a role whose own executors are all busy. */
+static void
+dismiss_idle_stranger(Oid role)
+{
+	for (int i = 0; i < executor_count; i++)
+	{
+		SeatStatus status = seat_status(executors[i].seat);
+
+		if (executors[i].role != role && is_idle(&status) && !status.dismissed)
+		{
+			seat_dismiss(executors[i].seat);
+			return;
+		}
+	}
+}
+
+/* Lets idle executors go, and busy ones too while the database has more than its share of slots. */
+static void
+give_slots_back(Instant now)
+{
+	SlotDemand others = registry_slot_demand();
+	int staying = count_staying();
+	int share = others.database_waits ? 1 : Min(others.fewest_executors, setting_max_executors) + 1;
+	bool wanted = others.database_waits || others.fewest_executors < PG_INT32_MAX;
+
+	for (int i = executor_count - 1; i >= 0; i--)
+	{
+		SeatStatus status = seat_status(executors[i].seat);
+		bool is_spare = owner_of(executors[i].role)->demand.due_at <= now;
+		Duration patience = others.database_waits || (wanted && staying > 1) ? IDLE_WHEN_CROWDED
+																			 : IDLE_BEFORE_LEAVING;
+
+		if (!status.dismissed && is_idle(&status) && !is_spare &&
+			now >= status.worked_at + patience)
+		{
+			seat_dismiss(executors[i].seat);
+			staying--;
+		}
+	}
+	if (staying > share)
+		make_room(now);
+}
+
+/* Wakes a sleeping executor of the role, or else starts one, if work waits for those that it has.
+ */
 static void
 add_help(Owner *owner, Instant now)
 {
+	int idle = 0;
 	int stuck = 0;
+	int starting = 0;
 
 	for (int i = 0; i < executor_count; i++)
-		stuck += executors[i].role == owner->role &&
-				 seat_status(executors[i].seat).busy_since < now - BUSY_FOR_LONG;
-	if (stuck == 0)
-		return;
-	if (stuck < count_executors(owner->role))
-		seats_announce(owner->role, NULL);
-	else if (!registry_is_crowded() && !start_executor(owner, now) &&
-			 executor_count < setting_max_executors && crew_has_followers())
-		registry_ask_for_room(); /* followers only add speed */
+	{
+		SeatStatus status = seat_status(executors[i].seat);
+
+		if (executors[i].role != owner->role)
+			continue;
+		idle += is_idle(&status) && !status.dismissed;
+		stuck += status.busy_since < now - BUSY_FOR_LONG;
+		starting += !status.connected;
+	}
+	if (owner->demand.admitted && idle > 0)
+		(void) seats_wake(owner->role);
+	else if (owner->demand.admissible && starting == 0 &&
+			 (!owner->demand.admitted || stuck == count_executors(owner->role)) &&
+			 !start_executor(owner, now) && owner->demand.admitted)
+		dismiss_idle_stranger(owner->role);
 }
 
 static int
@@ -274,36 +398,85 @@ longest_unserved_first(const ListCell *a, const ListCell *b)
 static Instant
 staff_owners(Instant now, bool review)
 {
-	int waiting;
-	List *with_jobs = jobs_waiting_roles(&waiting);
 	Instant next = NEVER;
 	bool short_of_room = false;
 	ListCell *cell;
 
-	foreach(cell, with_jobs)
-		owner_of(lfirst_oid(cell));
 	list_sort(owners, longest_unserved_first);
 	foreach(cell, owners)
 	{
 		Owner *owner = lfirst(cell);
-		Instant due_at = Max(list_member_oid(with_jobs, owner->role) ? 0 : owner->sagas_due_at,
-							 owner->not_before);
+		Instant due_at = Max(owner->demand.due_at, owner->not_before);
 
 		if (count_executors(owner->role) > 0)
 			continue;
 		if (due_at > now)
 			next = Min(next, due_at);
+		else if (!owner->has_work)
+			survey_wanted = true;
 		else if (short_of_room || !start_executor(owner, now))
-			short_of_room = true;
+		{
+			short_of_room |= owner->demand.admitted;
+			next = Min(next, next_review_at);
+		}
 	}
 
 	if (review && short_of_room)
 		make_room(now);
 	else if (review)
 		foreach(cell, owners)
-			if (((Owner *) lfirst(cell))->not_before <= now)
+			if (((Owner *) lfirst(cell))->not_before <= now &&
+				count_executors(((Owner *) lfirst(cell))->role) > 0)
 				add_help(lfirst(cell), now);
-	return short_of_room ? next_review_at : next;
+	return next;
+}
+
+/* An executor that ends a function takes its place again, which could shut other roles out. */
+static Oid
+role_next_in_line(Instant now)
+{
+	Instant longest_since = now - FAIR_TURN / 2;
+	Oid role = InvalidOid;
+	ListCell *cell;
+
+	foreach(cell, owners)
+	{
+		const Owner *owner = lfirst(cell);
+
+		if (owner->demand.served_at < longest_since && owner->start_pause == 0)
+		{
+			longest_since = owner->demand.served_at;
+			role = owner->role;
+		}
+	}
+	return role;
+}
+
+static Instant
+tend_working(bool review)
+{
+	if (review && scheduler_take_loss())
+	{
+		sweep_restart();
+		jobs_announce_all();
+	}
+	read_demands();
+
+	Instant now = clock_now();
+
+	if (review)
+	{
+		give_slots_back(now);
+		scheduler_review(role_next_in_line(now),
+						 count_staying() < executor_count && registry_is_crowded());
+	}
+
+	/* Until the survey, a step that has killed its executor would be run again uncounted. */
+	if (has_reaped)
+		return NEVER;
+	if (review || executor_count == 0)
+		lacks_slot = false;
+	return staff_owners(now, review);
 }
 
 Instant
@@ -311,39 +484,41 @@ pool_tend(bool may_work)
 {
 	Instant now = clock_now();
 	bool review = now >= next_review_at;
+	Instant next = NEVER;
 
 	seats_attach();
 	reap(now);
 	if (review)
 		next_review_at = now + BUSY_FOR_LONG;
-	if (!may_work)
+	if (may_work)
+		next = tend_working(review);
+	else if (executor_count > 0)
 	{
 		for (int i = 0; i < executor_count; i++)
 			seat_dismiss(executors[i].seat);
-		return NEVER;
+		scheduler_review(InvalidOid, registry_is_crowded());
 	}
-
-	/* Until the survey, a step that has killed its executor would be run again uncounted. */
-	Instant next = survey_wanted ? NEVER : staff_owners(now, review);
-
+	lacks_slot &= may_work;
+	registry_publish_executors(executor_count, lacks_slot);
 	return executor_count > 0 ? Min(next, next_review_at) : next;
 }
 
-bool
-pool_is_empty(void)
+int
+pool_size(void)
 {
-	return executor_count == 0;
+	return executor_count;
 }
 
 /* When there is next something for executors to do, as far as is known. */
 Instant
 pool_next_work_at(void)
 {
-	Instant next = executor_count > 0 || survey_wanted ? 0 : NEVER;
+	Instant next = executor_count > 0 || pool_wants_survey() ? 0 : scheduler_loss_at();
 	ListCell *cell;
 
+	read_demands();
 	foreach(cell, owners)
-		next = Min(next, Max(((Owner *) lfirst(cell))->sagas_due_at,
+		next = Min(next, Max(((Owner *) lfirst(cell))->demand.due_at,
 							 ((Owner *) lfirst(cell))->not_before));
 	return next;
 }
@@ -357,7 +532,7 @@ pool_interrupt(void)
 		executors[i].interrupted = true;
 		TerminateBackgroundWorker(executors[i].handle);
 	}
-	survey_wanted = true; /* which needs the lock, so none starts before the outcome is known */
+	has_reaped = true; /* a survey needs the lock, so none starts before the outcome is known */
 }
 
 /* No executor may outlive its dispatcher, or it would be in the way of DROP DATABASE. */

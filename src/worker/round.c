@@ -16,6 +16,7 @@
 #include "util/ids.h"
 #include "util/installation.h"
 #include "util/table.h"
+#include "worker/clock_watch.h"
 #include "worker/missing_owners.h"
 #include "worker/pool.h"
 #include "worker/read_only.h"
@@ -129,6 +130,8 @@ work(Agenda *agenda)
 	read_only = read_only_is_on();
 	agenda->running = hold == HOLD_NONE && !agenda->closing;
 	agenda->housekeeping = agenda->running && agenda->now >= housekeeping_at;
+	if (agenda->running)
+		clock_watch_check();
 	role()->before_delivery(agenda);
 	fed_through = fence_sendable();
 	delivery_run_round(

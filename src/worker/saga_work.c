@@ -3,8 +3,8 @@
  * enqueues commit together.  If it fails, the failure is recorded in the next transaction, while a
  * session-level lock keeps other executors away.
  *
- * A queue is read from where the last read ended, since all before that is dead index entries.
- * Whoever adds something earlier says so, and the executor's loop has it all read now and then.
+ * Only a visit from a queue of steps runs users' functions, since only that has been given a place
+ * for them.  Any other stops at such a step, which puts the saga in its definition's queue.
  */
 #include "postgres.h"
 
@@ -20,53 +20,37 @@
 #include "util/catalog.h"
 #include "util/fault.h"
 #include "util/ids.h"
+#include "worker/lock_wait.h"
 #include "worker/read_only.h"
 #include "worker/saga_work.h"
 #include "worker/work.h"
 
 #define MAIL_PER_TRANSACTION 32
 
-/* Its holder reads it between steps; this is for mail that comes just as the holder lets go. */
-#define LOCKED_MAIL_RETRY MILLISECONDS(10)
-
-typedef struct QueueCursor
-{
-	TimestampTz from;
-	TimestampTz due_at;
-} QueueCursor;
-
 typedef struct MailBatch
 {
-	Oid role;
+	Look look;
 	bool go_on; /* with whatever the mail makes possible, short of running user code */
+	int count;
 	pg_uuid_t saga;
 	bool reading; /* that saga's mail */
 } MailBatch;
 
 typedef struct Visit
 {
+	const Look *look;
 	pg_uuid_t saga;
+	bool more;         /* there is another move to make at once */
+	bool still_queued; /* the saga has kept the entry that we have claimed */
+
+	/* Of the latest move. */
 	bool performing;
 	Command command;
 	AttemptId attempt;
-	bool more;
-	ErrorData *error; /* of the attempt */
+	TimestampTz began_at;
+	ErrorData *error;
+	bool gave_way;
 } Visit;
-
-static QueueCursor cursors[QUEUE_COUNT];
-
-void
-saga_work_note(WorkQueue queue, TimestampTz since)
-{
-	cursors[queue].from = Min(cursors[queue].from, since);
-	cursors[queue].due_at = Min(cursors[queue].due_at, since);
-}
-
-TimestampTz
-saga_work_next_at(void)
-{
-	return Min(cursors[QUEUE_SAGAS].due_at, cursors[QUEUE_MAIL].due_at);
-}
 
 /* The dispatcher would dismiss us too, but a saga must not get in before it does. */
 static void
@@ -81,11 +65,16 @@ leave_if_held(void)
 	}
 }
 
+/* For an error that is not an attempt's. */
 static void
-save(Run *run)
+set_aside_or_raise(const pg_uuid_t *saga, ErrorData *error)
 {
-	run_save(run, GetCurrentTimestamp());
-	saga_work_note(QUEUE_SAGAS, run->wake_at);
+	if (!damage_explains(error))
+		ReThrowError(error);
+	work_begin(WORK_BOOKKEEPING);
+	if (run_lock(saga, false))
+		damage_set_aside(saga, error->message);
+	work_commit();
 }
 
 /* False if there was none.  The run is NULL if the saga is gone. */
@@ -101,11 +90,11 @@ deliver_mail(const pg_uuid_t *saga, Run *run)
 }
 
 static void
-read_mail_of(const MailBatch *batch, const pg_uuid_t *saga)
+read_mail_of(const MailBatch *batch)
 {
-	Run *run = run_find(saga, SnapshotSelf);
+	Run *run = run_find(&batch->saga, SnapshotSelf);
 
-	if (!deliver_mail(saga, run) || !run)
+	if (!deliver_mail(&batch->saga, run) || !run)
 		return;
 	while (batch->go_on)
 	{
@@ -119,7 +108,7 @@ read_mail_of(const MailBatch *batch, const pg_uuid_t *saga)
 			break;
 		perform(run, command);
 	}
-	save(run);
+	run_save(run, GetCurrentTimestamp());
 	FAULT_POINT("mail_read");
 }
 
@@ -128,75 +117,98 @@ static void
 read_mail(void *arg)
 {
 	MailBatch *batch = arg;
-	TimestampTz passed_over = NEVER;
-	TimestampTz sent_at;
-	IndexReader reader;
+	QueueReader reader;
 
 	work_begin(WORK_BOOKKEEPING);
 	work_report("taking answers and signals to sagas");
 	leave_if_held();
 
-	TimestampTz started = GetCurrentTimestamp();
 	MemoryContext one_mail =
 		AllocSetContextCreate(CurrentMemoryContext, "mail", ALLOCSET_DEFAULT_SIZES);
 
-	queue_open(&reader, QUEUE_MAIL, batch->role, cursors[QUEUE_MAIL].from, NEVER);
-	for (int count = 0; queue_next(&reader, &sent_at) && count < MAIL_PER_TRANSACTION;)
+	queue_open(&reader, &batch->look);
+	while (queue_next(&reader) && batch->count < MAIL_PER_TRANSACTION)
 	{
-		pg_uuid_t saga = queue_saga(&reader);
-
-		if (!run_lock(&saga, false))
-			passed_over = Min(passed_over, sent_at);
-		else
+		if (!run_lock(&reader.saga, false))
 		{
-			MemoryContext caller = MemoryContextSwitchTo(one_mail);
-
-			batch->saga = saga;
-			batch->reading = true;
-			read_mail_of(batch, &saga);
-			batch->reading = false;
-			MemoryContextSwitchTo(caller);
-			MemoryContextReset(one_mail);
-			count++;
+			queue_pass_over(&reader);
+			continue;
 		}
-	}
-	index_reader_close(&reader);
-	work_commit();
 
-	cursors[QUEUE_MAIL].from = Min(Min(sent_at, passed_over), started);
-	cursors[QUEUE_MAIL].due_at = sent_at != NEVER       ? 0
-								 : passed_over != NEVER ? started + LOCKED_MAIL_RETRY
-														: NEVER;
+		MemoryContext caller = MemoryContextSwitchTo(one_mail);
+
+		batch->saga = reader.saga;
+		batch->reading = true;
+		read_mail_of(batch);
+		batch->reading = false;
+		batch->count++;
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(one_mail);
+	}
+	queue_close(&reader);
+	work_commit();
+	scheduler_advance(&batch->look);
+}
+
+/* An error that belongs to one saga will come again when that one is visited alone. */
+static bool
+read_some_mail(const Look *look)
+{
+	MailBatch batch = {*look, true};
+
+	if (!work_try(read_mail, &batch))
+		return batch.count > 0;
+	batch = (MailBatch){*look, false};
+
+	ErrorData *error = work_try(read_mail, &batch);
+
+	if (error && !batch.reading)
+		ReThrowError(error);
+	if (error)
+		set_aside_or_raise(&batch.saga, error);
+	return true;
+}
+
+/* Until it is released, whatever becomes of transactions meanwhile. */
+static bool
+lock_for_visit(const pg_uuid_t *saga)
+{
+	LOCKTAG tag = run_lock_tag(saga);
+
+	if (LockAcquire(&tag, ExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	return !run_is_held(saga) || !LockRelease(&tag, ExclusiveLock, true);
 }
 
 /*
- * Those that are locked are their holders' business.  It has a transaction of its own, so that the
- * step's snapshot is newer than whatever the last holder committed.
+ * It has a transaction of its own, so that the step's snapshot is newer than whatever the last
+ * holder committed.
  */
 static bool
-claim_due_saga(Oid role, pg_uuid_t *saga)
+claim_due_saga(Look *look, pg_uuid_t *saga)
 {
-	QueueCursor *cursor = &cursors[QUEUE_SAGAS];
-	TimestampTz now = GetCurrentTimestamp();
-	bool claimed = false;
-	IndexReader reader;
+	QueueReader reader;
 
 	work_begin(WORK_BOOKKEEPING);
-	queue_open(&reader, QUEUE_SAGAS, role, cursor->from, now + FULL_READ_INTERVAL);
-	while (!claimed && queue_next(&reader, &cursor->due_at) && cursor->due_at <= now)
+	queue_open(&reader, look);
+	while (look->claimed == NEVER && queue_next(&reader) && queue_entry_is_due(&reader))
 	{
-		*saga = queue_saga(&reader);
-
-		LOCKTAG tag = run_lock_tag(saga);
-
-		claimed = LockAcquire(&tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL;
-		if (claimed && run_is_held(saga))
-			claimed = !LockRelease(&tag, ExclusiveLock, true);
+		*saga = reader.saga;
+		if (lock_for_visit(saga))
+			queue_claim(&reader);
+		else
+			queue_pass_over(&reader);
 	}
-	index_reader_close(&reader);
+	queue_close(&reader);
 	work_commit();
-	cursor->from = Min(cursor->due_at, now);
-	return claimed;
+	scheduler_advance(look);
+	return look->claimed != NEVER;
+}
+
+static bool
+may_run_functions(const Visit *visit)
+{
+	return queue_runs_functions(visit->look->queue);
 }
 
 /* The step's function could release the session's lock, but not the transaction's. */
@@ -205,6 +217,26 @@ open_run(const Visit *visit)
 {
 	run_lock(&visit->saga, true);
 	return run_find(&visit->saga, SnapshotSelf);
+}
+
+/* Saves the run, if there is one, commits, and notes what is left of the visit. */
+static void
+end_move(Visit *visit, Run *run)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz claimed = visit->look->claimed;
+	bool functions = may_run_functions(visit);
+	Due due = NOT_DUE;
+
+	if (run)
+	{
+		run->due.claimed = functions && run->due.function_at == claimed;
+		run_save(run, now);
+		due = run->due;
+	}
+	work_commit();
+	visit->more = due.wake_at <= now || (functions && due.function_at <= now);
+	visit->still_queued = (functions ? due.function_at : due.wake_at) == claimed;
 }
 
 static void
@@ -222,6 +254,16 @@ report_step(const Run *run, Command command)
 }
 
 static void
+perform_function(Run *run, Command command, TimestampTz now)
+{
+	Duration timeout = run->definition->steps[command.step].targets[command.op].policy.timeout;
+
+	lock_wait_watch(due_waited(run, command, now), timeout > 0 ? timeout : default_policy.timeout);
+	perform(run, command);
+	lock_wait_stop();
+}
+
+static void
 perform_next(Visit *visit, Run *run)
 {
 	TimestampTz now = GetCurrentTimestamp();
@@ -230,11 +272,20 @@ perform_next(Visit *visit, Run *run)
 	visit->command = machine_next(run->definition, &run->progression, now);
 	if (visit->command.kind == COMMAND_NONE)
 		return;
+
+	bool is_function = command_runs_user_code(run, visit->command);
+
+	if (is_function && !may_run_functions(visit))
+		return;
 	visit->attempt = command_attempt(run, visit->command);
+	visit->began_at = now;
 	visit->performing = true;
 	set_running(run->owner, visit->command.kind == COMMAND_START ? &visit->attempt : NULL);
 	report_step(run, visit->command);
-	perform(run, visit->command);
+	if (is_function)
+		perform_function(run, visit->command, now);
+	else
+		perform(run, visit->command);
 	FAULT_POINT("step_performed %s", op_names[visit->command.op]);
 }
 
@@ -248,28 +299,15 @@ make_one_move(void *arg)
 
 	Run *run = open_run(visit);
 
-	visit->more = false;
-	if (run)
-	{
-		/* Mail comes before time-outs and steps, and must not be lost with a step that fails. */
-		if (!deliver_mail(&visit->saga, run))
-			perform_next(visit, run);
-		run_save(run, GetCurrentTimestamp());
-		visit->more = run->wake_at <= GetCurrentTimestamp();
-		if (!visit->more)
-			saga_work_note(QUEUE_SAGAS, run->wake_at);
-	}
-	work_commit();
+	/* Mail comes before time-outs and steps, and must not be lost with a step that fails. */
+	if (run && !deliver_mail(&visit->saga, run))
+		perform_next(visit, run);
+	end_move(visit, run);
 }
 
 static void
-record_failure(void *arg)
+record_failure(const Visit *visit, Run *run)
 {
-	const Visit *visit = arg;
-
-	work_begin(WORK_BOOKKEEPING);
-
-	Run *run = open_run(visit);
 	Mail mail = {visit->attempt, ending_from_error(visit->error),
 				 visit->command.kind == COMMAND_START};
 
@@ -277,73 +315,78 @@ record_failure(void *arg)
 	if (!mail.unrecorded)
 		mail.ending = (Ending){EVENT_UNKNOWN, .detail = mail.ending.detail,
 							   .error_kind = mail.ending.error_kind};
-	if (run)
-	{
-		coordinator_tick(run, GetCurrentTimestamp());
-		coordinator_deliver(run, &mail);
-		FAULT_POINT("failure_recorded");
-		run_save(run, GetCurrentTimestamp());
-	}
-	work_commit();
+	coordinator_tick(run, GetCurrentTimestamp());
+	coordinator_deliver(run, &mail);
+	FAULT_POINT("failure_recorded");
 }
 
-/* For an error that is not an attempt's. */
 static void
-set_aside_or_raise(const pg_uuid_t *saga, ErrorData *error)
+record_giving_way(const Visit *visit, Run *run)
 {
-	if (!damage_explains(error))
-		ReThrowError(error);
+	TimestampTz now = GetCurrentTimestamp();
+	Duration waited = Max(due_waited(run, visit->command, now), now - visit->began_at);
+
+	due_defer(run, visit->command, visit->began_at, now + lock_wait_pause(waited));
+}
+
+static void
+record_error(void *arg)
+{
+	Visit *visit = arg;
+
 	work_begin(WORK_BOOKKEEPING);
-	if (run_lock(saga, false))
-		damage_set_aside(saga, error->message);
-	work_commit();
+
+	Run *run = open_run(visit);
+
+	if (run && visit->gave_way)
+		record_giving_way(visit, run);
+	else if (run)
+		record_failure(visit, run);
+	end_move(visit, run);
 }
 
 static void
-visit_due_saga(Oid role)
+try_one_move(Visit *visit)
 {
-	Visit visit = {0};
+	visit->performing = false;
 
-	if (!claim_due_saga(role, &visit.saga))
-		return;
-	do
+	ErrorData *error = work_try(make_one_move, visit);
+
+	set_running(visit->look->queue.role, NULL);
+	visit->error = error;
+	visit->gave_way = error && visit->performing && lock_wait_gave_way(error);
+	if (error && visit->performing)
+		error = work_try(record_error, visit);
+	if (error)
+		set_aside_or_raise(&visit->saga, error);
+	visit->more &= !error && !visit->gave_way;
+}
+
+/* A slow visit ends after a step, so that other queues can have its place. */
+static bool
+visit_due_saga(Look *look)
+{
+	Visit visit = {look, .still_queued = true};
+	Pace pace = PACE_UNKNOWN;
+	Instant began_at = clock_now();
+
+	if (claim_due_saga(look, &visit.saga))
 	{
-		visit.performing = false;
+		LOCKTAG tag = run_lock_tag(&visit.saga);
 
-		ErrorData *error = work_try(make_one_move, &visit);
-
-		set_running(role, NULL);
-		visit.error = error;
-		if (error && visit.performing)
-			error = work_try(record_failure, &visit);
-		if (error)
-			set_aside_or_raise(&visit.saga, error);
-		visit.more = !error && (visit.more || visit.error);
-	} while (visit.more && !seat_is_dismissed());
-
-	LOCKTAG tag = run_lock_tag(&visit.saga);
-
-	LockRelease(&tag, ExclusiveLock, true);
+		do
+		{
+			try_one_move(&visit);
+			pace = visit.gave_way ? PACE_UNKNOWN : pace_of(clock_now() - began_at);
+		} while (visit.more && pace != PACE_SLOW && !seat_is_dismissed());
+		LockRelease(&tag, ExclusiveLock, true);
+	}
+	scheduler_release(pace, visit.still_queued);
+	return look->claimed != NEVER;
 }
 
 bool
-saga_work_do_some(Oid role)
+saga_work_do_some(Look *look)
 {
-	TimestampTz now = GetCurrentTimestamp();
-	bool worked = saga_work_next_at() <= now;
-
-	/* An error that belongs to one saga will come again when that one is visited alone. */
-	if (cursors[QUEUE_MAIL].due_at <= now && work_try(read_mail, &(MailBatch){role, true}))
-	{
-		MailBatch batch = {role, false};
-		ErrorData *error = work_try(read_mail, &batch);
-
-		if (error && !batch.reading)
-			ReThrowError(error);
-		if (error)
-			set_aside_or_raise(&batch.saga, error);
-	}
-	if (cursors[QUEUE_SAGAS].due_at <= now)
-		visit_due_saga(role);
-	return worked;
+	return look->queue.kind == QUEUE_MAIL ? read_some_mail(look) : visit_due_saga(look);
 }

@@ -2,13 +2,9 @@
 #ifndef WORKER_SAGA_WORK_H
 #define WORKER_SAGA_WORK_H
 
-#include "shared/seats.h"
+#include "shared/scheduler.h"
 
-/* Says that a queue may have something at that time or later. */
-extern void saga_work_note(WorkQueue queue, TimestampTz since);
-
-/* Does a little of what is due; false if nothing was. */
-extern bool saga_work_do_some(Oid role);
-extern TimestampTz saga_work_next_at(void);
+/* Does a little of what the look finds, and ends the look; false if it has found nothing. */
+extern bool saga_work_do_some(Look *look);
 
 #endif

@@ -16,12 +16,14 @@
 #include "util/ids.h"
 #include "util/table.h"
 #include "util/text.h"
+#include "worker/lock_wait.h"
 #include "worker/sink_work.h"
 #include "worker/work.h"
 
 typedef struct Task
 {
 	const Job *job;
+	Instant began_at;
 	bool claiming;
 } Task;
 
@@ -69,30 +71,54 @@ deliver(void *arg)
 	/* A later dispatcher may have had it delivered, and removed that receipt. */
 	if (!seat_is_ours())
 		proc_exit(0);
-	(void) user_function_call(job->function, make_envelope(job), job->timeout);
+
+	Jsonb *envelope = make_envelope(job);
+
+	lock_wait_watch(task->began_at - job->first_called_at, job->timeout);
+	(void) user_function_call(job->function, envelope, job->timeout);
+	lock_wait_stop();
 	FAULT_POINT("sink_function_ran");
 	work_commit();
 }
 
-bool
-sink_work_do_one(Oid role, int seat)
+static void
+report(const Task *task, Job *job, ErrorData *error)
 {
-	Job *job = jobs_claim(role, seat);
-
-	if (!job)
-		return false;
-
-	black_box_note(&(Activity){role, .sink_id = job->sink_id, job->id});
-
-	Task task = {job};
-	ErrorData *error = work_try(deliver, &task);
-
-	black_box_note(NULL);
-	if (!error || (task.claiming && error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION))
+	if (!error || (task->claiming && error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION))
 		jobs_finish(job, JOB_DONE, "");
 	else
 		jobs_finish(
 			job, user_function_refused(error->sqlerrcode) ? JOB_REFUSED : JOB_FAILED,
 			psprintf("%.200s (SQLSTATE %s)", error->message, unpack_sql_state(error->sqlerrcode)));
+}
+
+bool
+sink_work_do_one(Look *look, int seat)
+{
+	Job *job = jobs_claim(look, seat);
+
+	scheduler_advance(look);
+	if (!job)
+	{
+		scheduler_release(PACE_UNKNOWN, false);
+		return false;
+	}
+
+	Task task = {job, clock_now()};
+
+	if (job->first_called_at == 0)
+		job->first_called_at = task.began_at;
+	black_box_note(&(Activity){job->role, .sink_id = job->sink_id, job->id});
+
+	ErrorData *error = work_try(deliver, &task);
+	bool gave_way = error && lock_wait_gave_way(error);
+	Instant now = clock_now();
+
+	black_box_note(NULL);
+	if (gave_way)
+		jobs_put_back(job, now + lock_wait_pause(now - job->first_called_at));
+	else
+		report(&task, job, error);
+	scheduler_release(gave_way ? PACE_UNKNOWN : pace_of(now - task.began_at), false);
 	return true;
 }

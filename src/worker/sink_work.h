@@ -2,7 +2,9 @@
 #ifndef WORKER_SINK_WORK_H
 #define WORKER_SINK_WORK_H
 
-/* False if no job was waiting. */
-extern bool sink_work_do_one(Oid role, int seat);
+#include "shared/scheduler.h"
+
+/* Runs one job, and ends the look; false if none was due. */
+extern bool sink_work_do_one(Look *look, int seat);
 
 #endif

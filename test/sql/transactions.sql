@@ -57,7 +57,7 @@ SELECT outbox_prepare('t', '1', '{"publish": "ask"}');
 SELECT outbox_prepare('t', '1', '{"sleep": "1s"}');
 SELECT outbox_commit('00000000-0000-0000-0000-000000000000');
 SELECT outbox_prepare('t', '1', '{"sql": "nothing"}') AS message \gset
-SELECT wake_at - started_at FROM saga_outbox.saga_runs WHERE id = :'message';
+SELECT function_at - started_at FROM saga_outbox.saga_runs WHERE id = :'message';
 
 -- Neither is taken for the other.
 \set VERBOSITY sqlstate

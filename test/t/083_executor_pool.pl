@@ -23,7 +23,7 @@ $node->sql('INSERT INTO broken DEFAULT VALUES');
 $node->start_sagas(3, $_,
 	a => "SELECT saga_start('$_', \$1 -> 'input'), pg_sleep(0.01) FROM broken")
   for @owners[0, 1];
-wait_until('both executors are taken', sub { $node->workers('executor') == 2 });
+wait_until('both have an executor', sub { $node->workers('executor') >= 2 });
 $node->start_sagas(20, $_) for @owners[2, 3];
 $node->enqueue_range('t', 1, 20);
 $node->all_end($_, 'completed 20', "$_ gets a turn while others stay busy") for @owners[2, 3];
@@ -31,7 +31,7 @@ $node->becomes('SELECT count(*), count(DISTINCT who) FROM handled', '80|4', 'so 
 $node->sql('DELETE FROM broken');
 is($node->sql('SELECT bool_and(who = name) FROM effects JOIN saga_outbox.sagas ON id = saga_id'),
 	't', 'each step ran as its own owner');
-cmp_ok(scalar $node->workers('executor'), '<=', 2, 'within max_executors');
+cmp_ok(scalar $node->workers('executor'), '<=', 3, 'within max_executors, and one for the coordinator');
 
 sub restart_with_slots
 {

@@ -21,8 +21,8 @@ $node->sink_shows('healthy', 'dead', 300, 'every share has a flood of dead lette
 # The second of these needs a slot, when every dispatcher has had its turn of two seconds.
 $node->sql('SELECT pg_sleep(2)');
 my $gate = $node->close_gate;
-$node->define('s', [sql_step('a')], timeout => '1h');
-$node->start_sagas(2, 's', a => 'SELECT gate()');
+$node->define($_, [sql_step('a')], timeout => '1h') for qw(s t);
+$node->start_saga($_, a => 'SELECT gate()') for qw(s t);
 $node->is_dealt('healthy', '0', 'the healthy sink is handed over');
 is($receiver->count('slow', 'open'), 20, 'while the requests of the other go on');
 is( $node->sql(q{SELECT count(*) FROM pg_stat_activity WHERE application_name ~ 'dispatcher \d'}),
@@ -31,7 +31,7 @@ is( $node->sql(q{SELECT count(*) FROM pg_stat_activity WHERE application_name ~ 
 $receiver->recover;
 $node->await_blocked(2);
 $gate->quit;
-$node->all_end('s', 'completed 2', 'then an executor gets the slot');
+$node->all_end($_, 'completed 1', 'then an executor gets the slot') for qw(s t);
 $node->drain('slow');
 is($receiver->count('slow', 'requests'), 20, 'and nothing has been sent twice');
 $node->becomes(

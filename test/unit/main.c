@@ -43,6 +43,7 @@ int
 main(void)
 {
 	test_spans();
+	test_time_ranges();
 	test_glob();
 	test_gaps();
 	test_address();

@@ -16,5 +16,6 @@ extern void test_glob(void);
 extern void test_machine(void);
 extern void test_policy(void);
 extern void test_spans(void);
+extern void test_time_ranges(void);
 
 #endif

@@ -19,7 +19,7 @@ const START_BATCH = `
   SELECT count(saga_start(name, bench_input(n, false)))
   FROM unnest($1::text[]) AS name, generate_series(1, $2::int) AS n`;
 // The view does not tell a saga that waits from one that no worker has looked at yet.
-const ALL_WAITING = 'SELECT NOT EXISTS (SELECT FROM saga_outbox.saga_runs WHERE wake_at <= now())';
+const ALL_WAITING = 'SELECT NOT EXISTS (SELECT FROM saga_outbox.saga_runs WHERE wake_at <= now() OR function_at <= now())';
 
 const crowded = { ...coordinator, name: 'among them' };
 const alone = { ...coordinator, name: 'with none' };

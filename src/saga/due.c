@@ -1,0 +1,144 @@
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "saga/run.h"
+#include "shared/session.h"
+
+/* The command that calls a user's function when the step is due; COMMAND_NONE if it has none. */
+static Command
+function_of(const Run *run, int index)
+{
+	const StepState *step = &run->progression.steps[index];
+
+	for (Op op = 0; op < OP_COUNT; op++)
+		if (step_is_at(step, op) && target_runs_here(&run->definition->steps[index].targets[op]))
+			return (Command){COMMAND_START, index, op, step->attempts + 1};
+	return (Command){COMMAND_NONE};
+}
+
+static Command
+next_function(const Run *run, TimestampTz now)
+{
+	Command command = {COMMAND_NONE};
+
+	for (int i = 0; command.kind == COMMAND_NONE && i < run->definition->step_count; i++)
+		if (run->progression.steps[i].due_at <= now)
+			command = function_of(run, i);
+	return command;
+}
+
+static bool
+is_blocked(const Due *due, Command command)
+{
+	return due->blocked_since != NEVER && command.kind != COMMAND_NONE &&
+		   command.step == due->blocked.step && command.op == due->blocked.op &&
+		   command.attempt == due->blocked.attempt;
+}
+
+static void
+set_back(TimestampTz *time, Duration by)
+{
+	if (*time != NEVER && *time != 0)
+		*time -= by;
+}
+
+static void
+shift(Run *run, Duration by)
+{
+	for (int i = 0; i < run->definition->step_count; i++)
+		set_back(&run->progression.steps[i].due_at, by);
+	set_back(&run->progression.deadline, by);
+	set_back(&run->due.blocked_since, by);
+	set_back(&run->due.resume_at, by);
+	run->due.shifted += by;
+	run->changed = true;
+}
+
+/*
+ * If the row was saved in what is now the future, the clock has stepped back by at least that much.
+ * Setting its times back by as much leaves each wait as long as it was then, so none ends early.
+ */
+void
+due_restore(Run *run, TimestampTz saved_at)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	run->due.resume_at = run->due.function_at;
+	if (saved_at > now && !saga_has_ended(run->progression.state))
+		shift(run, saved_at - now);
+	if (run->due.blocked_since != NEVER)
+		run->due.blocked = next_function(run, now);
+}
+
+/* A run that was not set back when it was read has been saved since the step, with good times. */
+void
+due_follow_clock(Run *run, Duration step)
+{
+	if (run->due.shifted > 0 && step > run->due.shifted)
+		shift(run, step - run->due.shifted);
+}
+
+/* A saga that is still due keeps its place in the queue, which also spares the indexes. */
+static TimestampTz
+keep_place(TimestampTz stored, TimestampTz wanted, TimestampTz now)
+{
+	return wanted > now ? wanted : Min(stored, now);
+}
+
+bool
+due_update(Run *run, TimestampTz now)
+{
+	Due *due = &run->due;
+	Due before = *due;
+	StepState others[MAX_STEPS];
+	Progression timers = run->progression;
+	TimestampTz function_at = NEVER;
+
+	timers.steps = memcpy(others, timers.steps, run->definition->step_count * sizeof(StepState));
+	for (int i = 0; i < run->definition->step_count; i++)
+		if (function_of(run, i).kind != COMMAND_NONE)
+		{
+			function_at = Min(function_at, others[i].due_at);
+			others[i].due_at = NEVER;
+		}
+	if (due->blocked_since != NEVER && is_blocked(due, next_function(run, now)))
+		function_at = due->resume_at;
+	else
+		due->blocked_since = NEVER;
+	due->function_at = keep_place(due->function_at, function_at, now);
+	due->wake_at = keep_place(due->wake_at, machine_wake_at(run->definition, &timers), now);
+	return due->wake_at != before.wake_at || due->function_at != before.function_at ||
+		   due->blocked_since != before.blocked_since;
+}
+
+/* An unchanged time is announced too, as a look at that moment can miss both versions of the row.
+ */
+void
+due_announce(const Run *run, const Due *before)
+{
+	const Due *due = &run->due;
+
+	if (due->wake_at != NEVER)
+		session_announce_at_commit((WorkQueue){run->owner, QUEUE_TIMERS}, due->wake_at);
+	if (due->function_at != NEVER && !(due->claimed && due->function_at == before->function_at))
+		session_announce_at_commit(
+			(WorkQueue){run->owner, QUEUE_STEPS, run->plan ? 0 : run->definition->id},
+			due->function_at);
+}
+
+void
+due_defer(Run *run, Command command, TimestampTz since, TimestampTz resume_at)
+{
+	if (!is_blocked(&run->due, command))
+		run->due.blocked_since = since;
+	run->due.blocked = command;
+	run->due.resume_at = resume_at;
+	run->changed = true;
+}
+
+Duration
+due_waited(const Run *run, Command command, TimestampTz now)
+{
+	return is_blocked(&run->due, command) ? Max(now - run->due.blocked_since, 1) : 0;
+}
