@@ -2,7 +2,7 @@ EXTENSION = saga_outbox
 EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(EXTENSION).control)
 
 MODULE_big = $(EXTENSION)
-OBJS = $(patsubst %.c,%.o,$(filter-out src/brokers/%,$(wildcard src/*/*.c)))
+OBJS = $(patsubst %.c,%.o,$(filter-out src/brokers/%,$(wildcard src/*/*.c src/*/*/*.c)))
 INSTALL_SQL = $(EXTENSION)--$(EXTVERSION).sql
 UPDATE_SQL = $(EXTENSION)--0.1.0--$(EXTVERSION).sql
 DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
@@ -31,7 +31,7 @@ include $(PGXS)
 include src/brokers/brokers.mk
 endif
 
-$(OBJS): $(wildcard src/*/*.h)
+$(OBJS): $(wildcard src/*/*.h src/drivers/*/*.h)
 
 $(INSTALL_SQL): $(sort $(wildcard sql/*.sql))
 	cat $^ > $@

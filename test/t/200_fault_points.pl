@@ -9,8 +9,8 @@ use Outbox::Test;
 
 use List::Util qw(uniq);
 
-my @in_source = sort map { slurp_file($_) =~ /\bFAULT_POINT\("(\w+)/g } glob 'src/*/*.c';
-my $calls = () = map { slurp_file($_) =~ /\bFAULT_POINT\(/g } glob 'src/*/*.c';
+my @in_source = sort map { slurp_file($_) =~ /\bFAULT_POINT\("(\w+)/g } glob 'src/*/*.c src/*/*/*.c';
+my $calls = () = map { slurp_file($_) =~ /\bFAULT_POINT\(/g } glob 'src/*/*.c src/*/*/*.c';
 is(scalar uniq(@in_source), $calls, 'each point has a name of its own');
 
 # A point that is never reached stalls the run, which is a violation too.
