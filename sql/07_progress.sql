@@ -15,6 +15,7 @@ CREATE TABLE saga_outbox.progress (
 	last_error_at timestamptz,
 	down_alerted boolean NOT NULL DEFAULT false,
 	backlog_alerted boolean NOT NULL DEFAULT false,
+	error_kind text, -- see kind_of()
 	PRIMARY KEY (sink_id, dispatcher)
 ) WITH (fillfactor = 50);
 
@@ -49,5 +50,15 @@ END $$;
 
 -- The positions that each sink has yet to settle or park.  Each of its lanes is in exactly one row.
 CREATE VIEW saga_outbox.unread AS
-SELECT sink_id, c.lanes, c.ordinal, unsettled + saga_outbox.positions_after(c.ordinal) AS positions, state, retry_at, last_error
+SELECT sink_id, c.lanes, c.ordinal, unsettled + saga_outbox.positions_after(c.ordinal) AS positions, state, retry_at, last_error,
+	error_kind
 FROM saga_outbox.progress p, saga_outbox.lane_cursors(p) c;
+
+-- A function's error message or a consumer's can quote the payload, so some readers get only its kind.
+-- Version 0.1.0 stored no kind, and ended such an error with a SQLSTATE, which this finds.
+CREATE FUNCTION saga_outbox.error_code(error text) RETURNS text
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_error_code';
+
+CREATE FUNCTION saga_outbox.kind_of(error text, kind text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN error IS NOT NULL THEN coalesce(kind, saga_outbox.error_code(error)) END;

@@ -14,6 +14,7 @@ CREATE TABLE saga_outbox.parked (
 	last_error text,
 	in_doubt boolean, -- the receiver may have it; NULL if only a lost dispatcher can have sent it
 	replayed_at timestamptz, -- tells a replay from the first delivery, and from other replays
+	error_kind text, -- see kind_of()
 	PRIMARY KEY (id, sink_id)
 );
 CREATE INDEX parked_key ON saga_outbox.parked (sink_id, key, position) WHERE holds;
@@ -42,7 +43,7 @@ END $$;
 -- parked already, and otherwise a slot in the log.  Returns the positions that the log no longer has.
 CREATE FUNCTION saga_outbox.record_verdicts(
 	sink integer, targets uuid[], were_parked boolean[], verdicts text[], attempt_counts integer[],
-	retry_times timestamptz[], errors text[], doubts boolean[], target_floors bigint[])
+	retry_times timestamptz[], errors text[], doubts boolean[], target_floors bigint[], error_kinds text[])
 RETURNS int8multirange
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -62,9 +63,9 @@ BEGIN
 				CASE WHEN s.status = 'expired' THEN now() END,
 				sink, n.attempts,
 				CASE s.status WHEN 'dead' THEN blocks AND m.key IS NOT NULL ELSE s.status <> 'expired' END,
-				s.status, CASE WHEN m.expires_at = '-infinity' THEN NULL ELSE n.error END, n.in_doubt
-			FROM unnest(targets, were_parked, verdicts, attempt_counts, retry_times, errors, doubts)
-					n (target, was_parked, verdict, attempts, retry_at, error, in_doubt),
+				s.status, CASE WHEN m.expires_at = '-infinity' THEN NULL ELSE n.error END, n.in_doubt, NULL, n.error_kind
+			FROM unnest(targets, were_parked, verdicts, attempt_counts, retry_times, errors, doubts, error_kinds)
+					n (target, was_parked, verdict, attempts, retry_at, error, in_doubt, error_kind),
 				LATERAL (SELECT * FROM saga_outbox.log WHERE slot = n.target OFFSET 0) m,
 				LATERAL (SELECT CASE
 					WHEN m.expires_at = '-infinity' THEN 'expired' -- erased since, and the error may quote it
@@ -80,8 +81,8 @@ BEGIN
 	END IF;
 
 	FOR v IN
-		SELECT * FROM unnest(targets, were_parked, verdicts, attempt_counts, retry_times, errors, doubts, target_floors)
-			n (target, was_parked, verdict, attempts, retry_at, error, in_doubt, floor)
+		SELECT * FROM unnest(targets, were_parked, verdicts, attempt_counts, retry_times, errors, doubts, target_floors, error_kinds)
+			n (target, was_parked, verdict, attempts, retry_at, error, in_doubt, floor, error_kind)
 		WHERE n.was_parked
 	LOOP
 		IF v.verdict = 'forget' THEN
@@ -95,7 +96,8 @@ BEGIN
 		-- An operator may have settled it while it was in flight; only a delivery overrules that.
 		UPDATE saga_outbox.parked
 		SET status = v.verdict, attempts = v.attempts, next_attempt_at = v.retry_at,
-			last_error = coalesce(v.error, last_error), in_doubt = coalesce(v.in_doubt, in_doubt),
+			last_error = coalesce(v.error, last_error), error_kind = coalesce(v.error_kind, error_kind),
+			in_doubt = coalesce(v.in_doubt, in_doubt),
 			ended_at = CASE WHEN v.verdict IN ('delivered', 'expired') THEN now() END,
 			holds = v.verdict = 'retrying' OR (v.verdict = 'dead' AND blocks AND key IS NOT NULL)
 		WHERE id = v.target AND sink_id = sink AND (ended_at IS NULL OR v.verdict = 'delivered')

@@ -12,10 +12,7 @@ FROM (
 		WHERE NOT EXISTS (SELECT FROM saga_outbox.log l WHERE l.slot = p.slot))
 ) stored;
 
--- A function's error message or a reply can quote the payload, so some readers get only a code.
-CREATE FUNCTION saga_outbox.error_code(error text) RETURNS text
-LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_error_code';
-
+-- For an error that has no stored kind: see kind_of().
 CREATE FUNCTION saga_outbox.visible_error(error text) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN CASE
@@ -23,10 +20,18 @@ RETURN CASE
 	ELSE regexp_replace(saga_outbox.error_code(error), '(the reply was a refusal): .*', '\1')
 END;
 
+CREATE FUNCTION saga_outbox.error_or_kind(error text, kind text) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE
+	WHEN error IS NULL OR kind IS NULL THEN saga_outbox.visible_error(error)
+	WHEN has_table_privilege('saga_outbox.messages'::regclass, 'SELECT') THEN error
+	ELSE kind
+END;
+
 CREATE VIEW saga_outbox.deliveries AS
 WITH routes AS MATERIALIZED (
 	SELECT s.id AS sink_id, s.name, r.covers, r.topics, r.match_headers, u.lanes, u.positions AS unread, u.retry_at,
-		CASE WHEN u.state <> 'active' OR s.paused THEN saga_outbox.visible_error(u.last_error) END AS sink_error,
+		CASE WHEN u.state <> 'active' OR s.paused THEN saga_outbox.error_or_kind(u.last_error, u.error_kind) END AS sink_error,
 		coalesce(l.lost, '{}') AS lost, l.given_up
 	FROM saga_outbox.sink_definitions s
 		JOIN saga_outbox.subscriptions r ON r.sink_id = s.id
@@ -67,7 +72,7 @@ SELECT p.id, s.name,
 		SELECT nullif(first.id, p.id) FROM saga_outbox.parked first
 		WHERE first.sink_id = p.sink_id AND first.key = p.key AND first.holds
 		ORDER BY first.position LIMIT 1) END,
-	saga_outbox.visible_error(p.last_error), p.topic, p.key, p.enqueued_at
+	saga_outbox.error_or_kind(p.last_error, p.error_kind), p.topic, p.key, p.enqueued_at
 FROM saga_outbox.parked p JOIN saga_outbox.sink_definitions s ON s.id = p.sink_id
 
 UNION ALL
@@ -83,7 +88,8 @@ FROM saga_outbox.scheduled m
 CREATE VIEW saga_outbox.dead_letters AS
 SELECT p.id, s.name AS sink, p.topic, p.key, saga_outbox.json_payload(p.is_json, p.body) AS payload,
 	p.attempts, p.last_error, coalesce(p.headers, '{}') AS headers,
-	saga_outbox.bytes_payload(p.is_json, p.body) AS payload_bytes, p.enqueued_at, p.holds AS blocks_key
+	saga_outbox.bytes_payload(p.is_json, p.body) AS payload_bytes, p.enqueued_at, p.holds AS blocks_key,
+	saga_outbox.kind_of(p.last_error, p.error_kind) AS error_kind
 FROM saga_outbox.parked p JOIN saga_outbox.sink_definitions s ON s.id = p.sink_id
 WHERE p.status = 'dead';
 
@@ -119,18 +125,19 @@ SELECT s.name, s.kind,
 	(b.unread).messages + (b.parked).messages AS pending, least((b.unread).oldest, (b.parked).oldest) AS oldest_pending_at,
 	g.delivered + s.reconciled AS delivered,
 	saga_outbox.count_dead(s.id) AS dead,
-	saga_outbox.visible_error(g.last_error) AS last_error, g.last_error_at, g.retry_at,
+	saga_outbox.error_or_kind(g.last_error, g.error_kind) AS last_error, g.last_error_at, g.retry_at,
 	(SELECT coalesce(sum(d.count), 0)::bigint FROM delayed d
 		WHERE saga_outbox.matches(d.topic, d.headers, s.topics, s.match_headers)) AS scheduled,
 	s.topics, s.owner::regrole,
 	-- A URL can have secrets anywhere but in its host.
 	substring(coalesce(s.options ->> 'url', s.options ->> 'brokers')
 		FROM '^(?:\[")?\s*(?:\w+://)?(?:[^/?#]*@)?([][\w.:-]+)(?:$|[\s/?#,"])') AS host,
-	s.shown_options AS options
+	s.shown_options AS options, saga_outbox.kind_of(g.last_error, g.error_kind) AS error_kind
 FROM saga_outbox.sink_definitions s,
 	LATERAL (
 		SELECT sum(delivered)::bigint AS delivered, max(state) FILTER (WHERE state NOT IN ('active', 'throttled')) AS trouble,
 			max(retry_at) FILTER (WHERE state = 'throttled') AS throttled_until, max(retry_at) AS retry_at,
-			(array_agg(last_error ORDER BY last_error_at DESC NULLS LAST))[1] AS last_error, max(last_error_at) AS last_error_at
+			(array_agg(last_error ORDER BY last_error_at DESC NULLS LAST, dispatcher))[1] AS last_error,
+			(array_agg(error_kind ORDER BY last_error_at DESC NULLS LAST, dispatcher))[1] AS error_kind, max(last_error_at) AS last_error_at
 		FROM saga_outbox.progress WHERE sink_id = s.id) g,
 	LATERAL (SELECT saga_outbox.unread_backlog(s.id), saga_outbox.parked_backlog(s.id) OFFSET 0) b (unread, parked);

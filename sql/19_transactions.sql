@@ -33,6 +33,6 @@ CREATE INDEX saga_runs_open_plans ON saga_outbox.saga_runs (started_at) WHERE de
 CREATE VIEW saga_outbox.half_messages WITH (security_barrier) AS
 SELECT id, input ->> 'topic' AS topic, started_at AS prepared_at,
 	(SELECT count(*)::integer FROM saga_outbox.saga_entries e WHERE e.saga_id = r.id AND e.op = 'action') AS checks,
-	saga_outbox.visible_error(error) AS last_error, key, needs_person
+	saga_outbox.error_or_kind(error, error_kind) AS last_error, key, needs_person
 FROM saga_outbox.saga_runs r
 WHERE definition_id IS NULL AND ended_at IS NULL AND plan ->> 'kind' = 'half_message' AND state IN ('running', 'stuck');

@@ -25,7 +25,8 @@ BEGIN ATOMIC
 		saga_outbox.span_text(min(e.at) - (SELECT started_at FROM saga_outbox.saga_runs WHERE id = saga))
 	FROM (
 		SELECT *, count(*) FILTER (WHERE step IS NULL) OVER (ORDER BY seq) AS interventions,
-			CASE WHEN outcome IN ('refused', 'failed', 'unknown') THEN split_part(saga_outbox.error_code(detail), ': ', 1) END AS cause
+			CASE WHEN outcome IN ('refused', 'failed', 'unknown')
+				THEN coalesce(error_kind, split_part(saga_outbox.error_code(detail), ': ', 1)) END AS cause
 		FROM saga_outbox.saga_entries WHERE saga_id = saga) e
 	GROUP BY e.interventions, e.step, e.op, e.outcome, e.cause
 	ORDER BY 1;

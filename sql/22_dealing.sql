@@ -55,10 +55,10 @@ BEGIN
 	DELETE FROM saga_outbox.progress WHERE sink_id = sink;
 
 	INSERT INTO saga_outbox.progress (sink_id, dispatcher, released, lanes, ordinal, ahead, unsettled, delivered,
-		state, retry_at, last_error, last_error_at, down_alerted, backlog_alerted)
+		state, retry_at, last_error, error_kind, last_error_at, down_alerted, backlog_alerted)
 	SELECT sink, c.dispatcher, false, own.lanes, own.lowest, CASE WHEN own.lowest < own.highest THEN own.ordinals END,
 		saga_outbox.positions_in_lanes(total.unsettled, own.lanes), CASE WHEN c.place = 1 THEN total.delivered ELSE 0 END,
-		total.state, total.retry_at, latest.last_error, latest.last_error_at, total.down_alerted, total.backlog_alerted
+		total.state, total.retry_at, latest.last_error, latest.error_kind, latest.last_error_at, total.down_alerted, total.backlog_alerted
 	FROM unnest(carriers) WITH ORDINALITY c (dispatcher, place), LATERAL (
 		SELECT bit_or(1::bigint << lane) FILTER (WHERE is_own), min(ordinals[lane + 1]) FILTER (WHERE is_own),
 			max(ordinals[lane + 1]) FILTER (WHERE is_own), array_agg(CASE WHEN is_own THEN ordinals[lane + 1] ELSE 0 END)

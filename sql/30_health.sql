@@ -69,9 +69,9 @@ DECLARE
 	old timestamptz := now() - upper(btrim(current_setting('saga_outbox.backlog_alert_after')))::interval;
 BEGIN
 	RETURN QUERY
-	WITH s AS MATERIALIZED (SELECT name, state, last_error, dead, pending, oldest_pending_at FROM saga_outbox.sinks),
+	WITH s AS MATERIALIZED (SELECT name, state, error_kind, dead, pending, oldest_pending_at FROM saga_outbox.sinks),
 	problems (check_name, detail, hint) AS (
-		SELECT 'sink', format('sink "%s" is %s', name, state) || coalesce(': ' || saga_outbox.error_code(last_error), ''),
+		SELECT 'sink', format('sink "%s" is %s', name, state) || coalesce(': ' || error_kind, ''),
 			CASE state WHEN 'paused' THEN format('Run outbox_resume(%L).', name)
 				ELSE format('Its messages are kept. To try at once, run outbox_retry_now(%L).', name) END
 		FROM s WHERE state NOT IN ('active', 'held')
@@ -121,9 +121,16 @@ BEGIN
 		FROM (SELECT state, count(*) FROM saga_outbox.saga_runs WHERE needs_person GROUP BY 1) s),
 		'See saga_outbox.sagas and saga_outbox.saga_log, then use saga_retry() or saga_resolve().');
 	RETURN NEXT saga_outbox.verdict('saga_retries', 'none', (
-		SELECT nullif(count(*), 0) || ' saga(s) are retrying a step'
-		FROM saga_outbox.saga_runs WHERE wake_at IS NOT NULL AND state IN ('running', 'confirming') AND error IS NOT NULL),
+		SELECT nullif(saga_outbox.count_retrying_sagas(), 0) || ' saga(s) are retrying a step'),
 		'See the column error in saga_outbox.sagas.');
+	RETURN NEXT saga_outbox.verdict('overdue_sagas', 'none', (
+		SELECT format('%s saga(s) are overdue, the longest being %s, behind since %s', count(*) OVER (), saga_id, since)
+		FROM saga_outbox.overdue_sagas() ORDER BY since LIMIT 1),
+		'See current_step and error in saga_outbox.sagas. If a step has no error, look for its sink or owner in the other checks.');
+	RETURN NEXT saga_outbox.verdict('damaged_sagas', 'none', (
+		SELECT nullif(count(*), 0) || ' saga(s) are set aside, because their bookkeeping is damaged'
+		FROM saga_outbox.saga_runs WHERE needs_person AND set_aside_from IS NOT NULL),
+		'See the column error in saga_outbox.sagas. Repair the damage and use saga_retry(), or finish by hand and use saga_resolve().');
 	RETURN NEXT saga_outbox.verdict('prepared_transactions', 'no database has run out', (
 		SELECT 'max_prepared_transactions is too low behind sink ' || string_agg(format('"%s"', s.name), ', ' ORDER BY s.name)
 		FROM saga_outbox.sink_definitions s
@@ -155,7 +162,7 @@ BEGIN
 		'Unless they are for outbox_read(), check the spelling and letter case (the only wildcard is *), or create a sink with start => ''earliest''.');
 	RETURN NEXT saga_outbox.verdict('alerts', 'a sink carries them',
 		CASE WHEN NOT EXISTS (
-			SELECT FROM saga_outbox.sink_definitions s, unnest('{dead_letter,messages_missing,sink_down,sink_paused,old_backlog,saga_needs_person}'::text[]) alert
+			SELECT FROM saga_outbox.sink_definitions s, unnest('{dead_letter,messages_missing,sink_down,sink_paused,old_backlog,saga_needs_person,saga_overdue}'::text[]) alert
 			WHERE saga_outbox.matches('saga_outbox.alert.' || alert, NULL, s.topics, NULL))
 		THEN 'alerts reach no sink, only the server log' END,
 		'Create a sink with topics => ''{saga_outbox.alert.*}''.');

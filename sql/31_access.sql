@@ -40,7 +40,7 @@ FROM (VALUES
 		outbox_redact, saga_redact}'),
 	('produce', true, '{}'),
 	('consume', true, '{}'),
-	('monitor', true, '{}'),
+	('monitor', true, '{kind_of, error_or_kind}'),
 	('admin', true, '{outbox_adopt}')
 ) l (level, is_added, names) JOIN saga_outbox.members m ON m.name = ANY (l.names);
 

@@ -56,7 +56,7 @@ RETURN '<tr><td class="wide" colspan="6">' || CASE
 	WHEN sink.state = 'paused' THEN saga_outbox.html_fix('Its messages are kept. To send them:', format('outbox_resume(%L)', sink.name))
 	ELSE saga_outbox.html_fix(
 		format('Last error, %s ago: %s. Once that is mended:', saga_outbox.span_text(statement_timestamp() - sink.last_error_at),
-			saga_outbox.clipped(saga_outbox.error_code(sink.last_error))),
+			saga_outbox.clipped(sink.error_kind)),
 		format('outbox_retry_now(%L)', sink.name))
 END || '</td></tr>';
 
@@ -102,7 +102,7 @@ BEGIN ATOMIC
 	SELECT saga_outbox.html_fix('Send them again:',
 			CASE WHEN only_cause THEN format('outbox_redrive(%L, everything => true)', sink) ELSE 'outbox_redrive' || of_each END)
 		|| saga_outbox.html_fix('Or give them up:', 'outbox_discard' || of_each)
-	FROM format(E'(sink, id) FROM saga_outbox.dead_letters\nWHERE sink = %L AND saga_outbox.error_code(last_error) %s',
+	FROM format(E'(sink, id) FROM saga_outbox.dead_letters\nWHERE sink = %L AND error_kind %s',
 		sink, coalesce('= ' || quote_literal(cause), 'IS NULL')) of_each;
 END;
 
@@ -110,7 +110,7 @@ CREATE FUNCTION saga_outbox.report_dead_letters() RETURNS text
 LANGUAGE sql STABLE
 BEGIN ATOMIC
 	WITH causes AS (
-		SELECT sink, saga_outbox.error_code(last_error) AS cause, count(*) AS letters, min(enqueued_at) AS oldest,
+		SELECT sink, error_kind AS cause, count(*) AS letters, min(enqueued_at) AS oldest,
 			count(*) FILTER (WHERE blocks_key) AS blocking, min(topic) AS topic, min(topic) = max(topic) AS one_topic,
 			count(*) OVER (PARTITION BY sink) = 1 AS only_cause, sum(count(*)) OVER ()::bigint AS total,
 			row_number() OVER (ORDER BY count(*) DESC, sink) AS place

@@ -63,7 +63,7 @@ BEGIN
 	DELETE FROM saga_outbox.erasures;
 	PERFORM saga_outbox.lock_sink(id) FROM saga_outbox.sink_definitions ORDER BY id;
 	PERFORM saga_outbox.erase_rows('parked', 'id = ANY (ARRAY(SELECT jsonb_array_elements_text($1)::uuid))', to_jsonb(NEW.ids),
-		', last_error = saga_outbox.error_code(last_error)');
+		', last_error = saga_outbox.kind_of(last_error, error_kind)');
 	FOR sink IN
 		WITH discarded AS (
 			UPDATE saga_outbox.parked SET status = 'discarded', ended_at = now(), holds = false, next_attempt_at = NULL
@@ -75,8 +75,8 @@ BEGIN
 	END LOOP;
 
 	-- A sink's last error can quote a message that retention has removed.
-	UPDATE saga_outbox.progress SET last_error = saga_outbox.error_code(last_error)
-	WHERE last_error <> saga_outbox.error_code(last_error);
+	UPDATE saga_outbox.progress SET last_error = saga_outbox.kind_of(last_error, error_kind)
+	WHERE last_error <> saga_outbox.kind_of(last_error, error_kind);
 	IF FOUND OR NEW.ids <> '{}' THEN
 		UPDATE saga_outbox.refusals SET error = 'erased' WHERE id = ANY (NEW.ids);
 		INSERT INTO saga_outbox.requests (erased, dispatcher) SELECT NEW.ids, dispatcher FROM saga_outbox.progress GROUP BY dispatcher;

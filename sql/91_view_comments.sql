@@ -34,6 +34,7 @@ COMMENT ON COLUMN saga_outbox.dead_letters.headers IS 'The headers of the messag
 COMMENT ON COLUMN saga_outbox.dead_letters.payload_bytes IS 'The payload, if it is bytes.';
 COMMENT ON COLUMN saga_outbox.dead_letters.enqueued_at IS 'When the message was enqueued.';
 COMMENT ON COLUMN saga_outbox.dead_letters.blocks_key IS 'Whether later messages of its key wait for it.';
+COMMENT ON COLUMN saga_outbox.dead_letters.error_kind IS 'The last error, without any text that can quote a payload.';
 
 COMMENT ON VIEW saga_outbox.half_messages IS 'A row per half message that is undecided.';
 COMMENT ON COLUMN saga_outbox.half_messages.id IS 'The id of the message.';
@@ -60,6 +61,7 @@ COMMENT ON COLUMN saga_outbox.sinks.topics IS 'Its patterns.';
 COMMENT ON COLUMN saga_outbox.sinks.owner IS 'The role as which its function runs.';
 COMMENT ON COLUMN saga_outbox.sinks.host IS 'The host of its URL.';
 COMMENT ON COLUMN saga_outbox.sinks.options IS 'Its options, without those that are secret.';
+COMMENT ON COLUMN saga_outbox.sinks.error_kind IS 'The latest failure, without any text that can quote a payload.';
 
 COMMENT ON VIEW saga_outbox.sagas IS 'A row per saga, transaction or half message.';
 COMMENT ON COLUMN saga_outbox.sagas.id IS 'The id of the saga.';
@@ -70,7 +72,7 @@ COMMENT ON COLUMN saga_outbox.sagas.state IS 'running, confirming or compensatin
 COMMENT ON COLUMN saga_outbox.sagas.current_step IS 'The steps that are under way, or that a person must look at.';
 COMMENT ON COLUMN saga_outbox.sagas.input IS 'What it was started with.';
 COMMENT ON COLUMN saga_outbox.sagas.results IS 'The results of its actions, by step.';
-COMMENT ON COLUMN saga_outbox.sagas.error IS 'The latest failure, or why it turned back.';
+COMMENT ON COLUMN saga_outbox.sagas.error IS 'The latest failure, or why it turned back and what fails since.';
 COMMENT ON COLUMN saga_outbox.sagas.started_at IS 'When it was started.';
 COMMENT ON COLUMN saga_outbox.sagas.ended_at IS 'When it was completed or compensated.';
 COMMENT ON COLUMN saga_outbox.sagas.deadline IS 'When it is cancelled if it can still be, or null.';

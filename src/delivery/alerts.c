@@ -37,7 +37,7 @@ alerts_init(Sink *sink)
 static void
 raise_alert(Sink *sink, const char *kind, const char *summary, const char *members)
 {
-	const char *error = text_error_code(sink->progress.last_error);
+	const char *error = sink->progress.error_kind;
 	StringInfoData json;
 
 	ereport(LOG, errmsg("saga_outbox sink \"%s\": %s", sink->name, summary),

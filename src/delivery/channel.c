@@ -171,7 +171,7 @@ try_to_open(Sink *sink)
 		FlushErrorState();
 		RollbackAndReleaseCurrentSubTransaction();
 		if (strncmp(error, sink->progress.last_error, sizeof(sink->progress.last_error) - 1) != 0)
-			progress_note_error(sink, error);
+			progress_note_error(sink, error, error);
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);

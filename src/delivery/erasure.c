@@ -2,7 +2,6 @@
 
 #include "delivery/channel.h"
 #include "delivery/erasure.h"
-#include "util/text.h"
 
 static int
 compare_ids(const void *a, const void *b)
@@ -33,20 +32,20 @@ erasure_apply(ArrayType *ids)
 	for (int i = 0; i < list_length(all_sinks); i++)
 	{
 		Sink *sink = sink_at(i);
-		char *error = sink->progress.last_error;
 
 		channel_recall(sink);
 		expire_listed(&sink->window.from_log, ARR_DATA_PTR(ids), count);
 		expire_listed(&sink->window.from_parked, ARR_DATA_PTR(ids), count);
-		strlcpy(error, text_error_code(error), sizeof(sink->progress.last_error));
+		strlcpy(sink->progress.last_error, sink->progress.error_kind,
+				sizeof(sink->progress.last_error));
 	}
 }
 
 const char *
-erasure_censor(const Request *request, const char *error)
+erasure_censor(const Request *request, const Report *report)
 {
-	for (; request && error; request = request->next)
+	for (; request && report->error; request = request->next)
 		if (TIMESTAMP_IS_NOBEGIN(request->message->expires_at))
-			return text_error_code(error);
-	return error;
+			return report_error_kind(report);
+	return report->error;
 }

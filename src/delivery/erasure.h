@@ -9,6 +9,6 @@
 extern void erasure_apply(ArrayType *ids);
 
 /* The error of a request that was in flight, without what may quote an erased message. */
-extern const char *erasure_censor(const Request *request, const char *error);
+extern const char *erasure_censor(const Request *request, const Report *report);
 
 #endif

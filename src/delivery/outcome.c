@@ -98,7 +98,7 @@ judge_failure(Sink *sink, Delivery *delivery, const Report *report, Instant now)
 						 delivery->message->key && delivery->queue ? delivery->queue->hash : 0};
 	bool charged = breaker_record(&sink->breaker, report, evidence, now);
 
-	progress_note_error(sink, report->error);
+	progress_note_error(sink, report->error, report_error_kind(report));
 	alerts_after_failure(sink, delivery->message, now);
 	if (charged)
 		charge_attempt(sink, delivery, report->waited, now);
@@ -121,7 +121,7 @@ end_call(Sink *sink, Delivery *delivery, const Report *report)
 		return;
 	}
 	if (report->outcome != OUTCOME_REFUSED)
-		progress_note_error(sink, report->error);
+		progress_note_error(sink, report->error, report_error_kind(report));
 	if (delivery->parked)
 		parking_settle(delivery, VERDICT_FORGET, 0, NULL);
 	else
@@ -178,7 +178,7 @@ end_failed(Sink *sink, Delivery *first, const Report *report)
 		first->has_turn = true;
 	}
 	if (blameless)
-		progress_note_error(sink, report->error);
+		progress_note_error(sink, report->error, report_error_kind(report));
 
 	/* A failure under options that have since been changed says nothing. */
 	if (blameless || report->outcome == OUTCOME_RECALLED || first->channel != sink->channel)

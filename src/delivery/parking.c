@@ -22,6 +22,7 @@ typedef struct Verdict
 	int attempts;
 	TimestampTz next_attempt_at;
 	int64 floor;
+	const char *error_kind; /* follows the error */
 	char error[FLEXIBLE_ARRAY_MEMBER];
 } Verdict;
 
@@ -31,14 +32,18 @@ static const char *const verdict_names[] = {"blocked", "retrying",  "dead",
 /* Kept open from one look-up to the next. */
 static IndexReader key_reader;
 
+/* An error that is not empty is the sink's last. */
 static void
 add_verdict(Sink *sink, const Verdict *model, const char *error)
 {
 	MemoryContext caller = MemoryContextSwitchTo(sink->context);
-	Verdict *verdict = palloc(sizeof(Verdict) + strlen(error) + 1);
+	const char *kind = *error ? sink->progress.error_kind : "";
+	size_t size = strlen(error) + 1;
+	Verdict *verdict = palloc(sizeof(Verdict) + size + strlen(kind) + 1);
 
 	*verdict = *model;
-	memcpy(verdict->error, error, strlen(error) + 1);
+	memcpy(verdict->error, error, size);
+	verdict->error_kind = memcpy(verdict->error + size, kind, strlen(kind) + 1);
 	sink->parking.verdicts = lappend(sink->parking.verdicts, verdict);
 	sink->progress.changed = true;
 	MemoryContextSwitchTo(caller);
@@ -244,11 +249,11 @@ void
 parking_record(Sink *sink)
 {
 	static Statement query = {
-		"SELECT saga_outbox.record_verdicts($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+		"SELECT saga_outbox.record_verdicts($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
 		{INT4OID, UUIDARRAYOID, BOOLARRAYOID, TEXTARRAYOID, INT4ARRAYOID, TIMESTAMPTZARRAYOID,
-		 TEXTARRAYOID, BOOLARRAYOID, INT8ARRAYOID}};
-	static const Oid types[] = {UUIDOID,        BOOLOID, TEXTOID, INT4OID,
-								TIMESTAMPTZOID, TEXTOID, BOOLOID, INT8OID};
+		 TEXTARRAYOID, BOOLARRAYOID, INT8ARRAYOID, TEXTARRAYOID}};
+	static const Oid types[] = {UUIDOID, BOOLOID, TEXTOID, INT4OID, TIMESTAMPTZOID,
+								TEXTOID, BOOLOID, INT8OID, TEXTOID};
 	ArrayBuildState *columns[lengthof(types)] = {NULL};
 	NullableDatum arguments[1 + lengthof(types)] = {argument(Int32GetDatum(sink->id))};
 	ListCell *cell;
@@ -267,6 +272,7 @@ parking_record(Sink *sink)
 			argument_text(verdict->error[0] ? verdict->error : NULL),
 			{BoolGetDatum(true), !verdict->in_doubt},
 			argument(Int64GetDatum(verdict->floor)),
+			argument_text(verdict->error[0] ? verdict->error_kind : NULL),
 		};
 
 		if (verdict->kind == VERDICT_RETRYING)

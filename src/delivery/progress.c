@@ -66,7 +66,8 @@ progress_load(Sink *sink)
 	static Statement query = {
 		"SELECT ordinal, unsettled, delivered, state, retry_at, last_error, last_error_at,"
 		" down_alerted, backlog_alerted,"
-		" (SELECT count(*)::integer FROM saga_outbox.progress WHERE sink_id = $1), lanes, ahead"
+		" (SELECT count(*)::integer FROM saga_outbox.progress WHERE sink_id = $1), lanes, ahead,"
+		" saga_outbox.kind_of(last_error, error_kind)"
 		" FROM saga_outbox.progress WHERE sink_id = $1 AND dispatcher = $2",
 		{INT4OID, INT4OID}};
 	Progress *progress = &sink->progress;
@@ -82,6 +83,7 @@ progress_load(Sink *sink)
 	progress->saved_ordinal = DatumGetInt64(query_datum(0, 0));
 	progress->delivered = DatumGetInt64(query_datum(0, 2));
 	strlcpy(progress->last_error, error ? error : "", sizeof(progress->last_error));
+	strlcpy(progress->error_kind, error ? query_text(0, 12) : "", sizeof(progress->error_kind));
 	progress->last_error_at = DatumGetTimestampTz(query_datum(0, 6));
 	sink->reader.ordinal = sink->window.last_removed = Max(progress->saved_ordinal, retained_after);
 	sink->alerts.down = DatumGetBool(query_datum(0, 7)) ? ALARM_RAISED : ALARM_QUIET;
@@ -92,10 +94,12 @@ progress_load(Sink *sink)
 }
 
 void
-progress_note_error(Sink *sink, const char *error)
+progress_note_error(Sink *sink, const char *error, const char *kind)
 {
 	strlcpy(sink->progress.last_error, error, sizeof(sink->progress.last_error));
+	strlcpy(sink->progress.error_kind, kind, sizeof(sink->progress.error_kind));
 	text_make_ascii(sink->progress.last_error);
+	text_make_ascii(sink->progress.error_kind);
 	sink->progress.last_error_at = GetCurrentTimestamp();
 	sink->progress.changed = true;
 }
@@ -190,11 +194,11 @@ unsettled_through(Sink *sink, int64 ordinal)
 #define UPDATE_PROGRESS                                                                              \
 	"UPDATE saga_outbox.progress SET ordinal = $2, unsettled = $3, delivered = $4, state = $5,"      \
 	" retry_at = $6, last_error = $7, last_error_at = $8, down_alerted = $9, backlog_alerted = $10," \
-	" ahead = CASE WHEN $2 < ANY (ahead) THEN ahead END"
+	" error_kind = $13, ahead = CASE WHEN $2 < ANY (ahead) THEN ahead END"
 #define PROGRESS_TYPES                                                                             \
 	{                                                                                              \
 		INT4OID, INT8OID, INT8MULTIRANGEOID, INT8OID, TEXTOID, TIMESTAMPTZOID, TEXTOID,            \
-			TIMESTAMPTZOID, BOOLOID, BOOLOID, INT4OID, TIDOID                                      \
+			TIMESTAMPTZOID, BOOLOID, BOOLOID, INT4OID, TIDOID, TEXTOID                             \
 	}
 
 /* Under an old snapshot the index leads through every version of the row, so try its address. */
@@ -235,7 +239,8 @@ progress_save(Sink *sink, Instant now)
 								   argument(BoolGetDatum(sink->alerts.down == ALARM_RAISED)),
 								   argument(BoolGetDatum(sink->alerts.old_backlog == ALARM_RAISED)),
 								   argument(Int32GetDatum(registry_own_number())),
-								   argument(PointerGetDatum(&progress->row))));
+								   argument(PointerGetDatum(&progress->row)),
+								   argument_text(no_error ? NULL : progress->error_kind)));
 	FAULT_POINT("cursor_saved %s", sink->name);
 	remove_receipts(sink);
 	calls_hand_on_answers(sink);

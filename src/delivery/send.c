@@ -8,6 +8,7 @@
 #include "drivers/network.h"
 #include "log/fence.h"
 #include "util/fault.h"
+#include "util/text.h"
 
 /* Thousands of sinks with a backlog, each at its own limit, would swamp us and time out. */
 #define SHARED_CONCURRENCY 2048
@@ -56,7 +57,9 @@ finish(Request *request, const Report *report)
 
 	delivery->channel->in_flight--;
 	finished++;
-	censored.error = erasure_censor(request, report->error);
+	if (report->error && delivery->channel->config.driver == &sql_driver)
+		strlcpy(censored.error_kind, text_error_code(report->error), sizeof(censored.error_kind));
+	censored.error = erasure_censor(request, &censored);
 	outcome_apply(delivery, &censored);
 	send_consider(sink);
 	send_on_change(sink);

@@ -114,6 +114,7 @@ typedef struct Progress
 	Instant saved_at;
 	ItemPointerData row;
 	char last_error[256];
+	char error_kind[256]; /* of that error, for those who may not read payloads */
 	TimestampTz last_error_at;
 } Progress;
 

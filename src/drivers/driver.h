@@ -41,6 +41,9 @@ typedef struct Report
 	bool waited;       /* it has waited long enough to be tried again at once */
 	bool left_receipt; /* in saga_outbox.receipts, to be removed when progress is saved */
 
+	/* For an error that can quote the payload: what those who may not read payloads see instead. */
+	char error_kind[32];
+
 	/* For calls and questions. */
 	char code[6];      /* an HTTP status or a SQLSTATE, if there was an answer */
 	bool refuses_step; /* unless the step says otherwise of that code */
@@ -49,6 +52,12 @@ typedef struct Report
 	const char *answer_type; /* its content type, if it has one */
 	bool maybe_acted;        /* whatever the answer: the library may have sent it twice, say */
 } Report;
+
+static inline const char *
+report_error_kind(const Report *report)
+{
+	return report->error_kind[0] ? report->error_kind : report->error;
+}
 
 typedef enum RequestKind
 {

@@ -17,6 +17,8 @@
 /* The server has five segments for each connection, and needs some for queries and statistics. */
 #define SHELVES_PER_CONNECTION 3
 
+#define REFUSED_BY_CONSUMER "the consumer refused it"
+
 typedef struct PullConfig
 {
 	char *channel;
@@ -182,9 +184,9 @@ take_refusal(const Counter *counter, const pg_uuid_t *id)
 		{UUIDOID, INT4OID}};
 	uint64 count = query_run(
 		&query, ARGUMENTS(argument(UUIDPGetDatum(id)), argument(Int32GetDatum(counter->sink_id))));
+	const char *error = count > 0 ? query_text(0, 0) : "";
 
-	/* It may quote the payload, so it is marked as a RAISE is, to be hidden from monitors. */
-	return psprintf("%.200s (SQLSTATE P0001)", count > 0 ? query_text(0, 0) : "");
+	return *error ? error : REFUSED_BY_CONSUMER;
 }
 
 /* No consumer's failure is an outage, so each is a refusal. */
@@ -194,7 +196,8 @@ report_of(const Counter *counter, const EndedItem *end)
 	switch (end->fate)
 	{
 		case FATE_REFUSED:
-			return (Report){OUTCOME_REFUSED, take_refusal(counter, &end->item.id)};
+			return (Report){OUTCOME_REFUSED, take_refusal(counter, &end->item.id),
+							.error_kind = REFUSED_BY_CONSUMER};
 		case FATE_ROLLED_BACK:
 			return (Report){OUTCOME_REFUSED, "the transaction that leased it was rolled back",
 							.waited = end->item.attempt == 1};

@@ -123,6 +123,7 @@ note_error(Link *link, const RemoteStatement *statement, const PGresult *result)
 	link->report = (Report){refused ? OUTCOME_REFUSED : OUTCOME_FAILED, link->error,
 							.no_effect = rolled_back, .refuses_step = refused};
 	strlcpy(link->report.code, code, sizeof(link->report.code));
+	snprintf(link->report.error_kind, sizeof(link->report.error_kind), "SQLSTATE %s", code);
 }
 
 static void

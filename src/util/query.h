@@ -6,7 +6,7 @@
 #include "executor/spi.h"
 #include "utils/builtins.h"
 
-#define QUERY_MAX_ARGUMENTS 12
+#define QUERY_MAX_ARGUMENTS 13
 
 typedef struct Statement
 {

@@ -33,7 +33,7 @@ $node->ends(delete $id{healthy}, 'completed: a:succeeded go:succeeded z:succeede
 $node->ends(delete $id{no_entry}, 'completed: go:succeeded z:succeeded', 'so does one that only lacks history');
 $node->ends($id{$_}, 'stuck: a:succeeded set_aside', "$_: it is set aside") for sort keys %id;
 like($node->saga($id{no_definition}, 'error'), qr/set aside: .*definition/, 'with the cause');
-$node->health_reports('sagas', '8 saga', 'health fails');
+$node->health_reports('damaged_sagas', '8 saga', 'health fails');
 is( $node->sql(
 		q{SELECT count(DISTINCT payload -> 'saga_id'), count(*) FROM saga_outbox.messages
 		  WHERE topic = 'saga_outbox.alert.saga_needs_person'}),
