@@ -1,4 +1,4 @@
-# The examples in the manual's pages on sinks and on capturing work as they are written.
+# The examples in the manual's pages on concepts, messages and sinks work as they are written.
 
 use strict;
 use warnings;
@@ -30,6 +30,29 @@ sub deliver ()
 	$node->drain('billing');
 	return ($receiver->requests('events'))[-1];
 }
+
+my ($billing, $paid, $saga, $hold) =
+  manual_blocks('concepts', 'sql', 'https://billing.example/events' => $receiver->url('first'));
+$node->sql(
+	"CREATE TABLE orders (id int PRIMARY KEY, status text, note text); INSERT INTO orders VALUES (42, 'new');
+	 $billing $paid");
+$node->drain('billing');
+is($receiver->accepted('first'), '{"order_id": 42}', 'concepts.md: the message arrives');
+
+$node->sql("CREATE FUNCTION $_(jsonb) RETURNS void LANGUAGE sql AS ''")
+  for qw(reserve_stock release_stock ship_order);
+my $fulfilled = (split /\n/, $node->sql($saga))[-1];
+$node->ends($fulfilled, 'completed: reserve:succeeded charge:succeeded ship:succeeded', 'the saga completes');
+
+my ($stop, $go_on) = split /\n/, $hold;
+$receiver->rules({ path => '/first/charge', status => 402 });
+$node->sql($stop);
+my $refused = $node->start_saga('fulfil_order');
+$node->sink_shows('billing', 'state', 'held', 'the database is held');
+$node->sql($go_on);
+$node->ends($refused, 'compensated: reserve:succeeded charge:refused -reserve:succeeded',
+	'and once it is activated, a refused charge releases the stock');
+$node->call('outbox_drop_sink', 'billing');
 
 my ($create) = sql_of('http');
 $node->sql($create);
@@ -79,9 +102,7 @@ $listener->quit;
 like($node->sql($catch_up), qr/\A0+2b\|order\.bulk\|/, 'and read from after the cursor');
 
 my ($capture) = grep { /outbox_capture/ } sql_of('capture');
-$node->sql(
-	"CREATE TABLE orders (id int PRIMARY KEY, status text, note text); INSERT INTO orders VALUES (42, 'new');
-	 $capture UPDATE orders SET status = 'paid'");
+$node->sql("UPDATE orders SET status = 'new'; $capture UPDATE orders SET status = 'paid'");
 is_deeply(
 	decode_json(
 		$node->sql(q{SELECT payload FROM saga_outbox.messages WHERE topic = 'order.changed'})),
