@@ -1,7 +1,7 @@
 #include "postgres.h"
 
 #include "delivery/config.h"
-#include "drivers/http_config.h"
+#include "drivers/http/config.h"
 #include "log/filter.h"
 #include "util/secrets.h"
 

@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "drivers/broker.h"
+#include "drivers/broker/module.h"
 #include "util/text.h"
 
 static const Driver *const built_in[] = {&http_driver, &notify_driver, &postgres_driver,

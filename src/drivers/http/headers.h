@@ -2,8 +2,8 @@
 #ifndef DRIVERS_HTTP_HEADERS_H
 #define DRIVERS_HTTP_HEADERS_H
 
-#include "drivers/http_body.h"
-#include "drivers/http_signature.h"
+#include "drivers/http/body.h"
+#include "drivers/http/signature.h"
 
 /* Reused from request to request, where curl_slist_append() would allocate twice per line. */
 typedef struct HttpHeaders

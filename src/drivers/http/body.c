@@ -1,7 +1,7 @@
 #include "postgres.h"
 
-#include "drivers/cloudevents.h"
-#include "drivers/http_body.h"
+#include "drivers/http/cloudevents.h"
+#include "drivers/http/body.h"
 
 static void
 write_messages(const Request *request, HttpFormat format, const char *source, StringInfo out)

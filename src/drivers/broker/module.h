@@ -1,6 +1,6 @@
 /* Loads drivers from modules (public/driver.h), and reads the options that they all have. */
-#ifndef DRIVERS_BROKER_H
-#define DRIVERS_BROKER_H
+#ifndef DRIVERS_BROKER_MODULE_H
+#define DRIVERS_BROKER_MODULE_H
 
 #include "drivers/driver.h"
 

@@ -1,8 +1,8 @@
 /* The dispatcher's side of a line (line.h): it turns requests into parcels, and back. */
-#ifndef DRIVERS_COURIER_H
-#define DRIVERS_COURIER_H
+#ifndef DRIVERS_BROKER_SINK_H
+#define DRIVERS_BROKER_SINK_H
 
-#include "drivers/line.h"
+#include "drivers/broker/thread.h"
 
 #define TOPIC_PLACEHOLDER "{topic}"
 

@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#include "drivers/http_transfer.h"
+#include "drivers/http/transfer.h"
 #include "drivers/network.h"
 
 typedef struct EngineSocket

@@ -4,7 +4,7 @@
 #include "mb/pg_wchar.h"
 
 #include "drivers/driver.h"
-#include "drivers/http_engines.h"
+#include "drivers/http/engines.h"
 #include "util/json.h"
 #include "util/json_repair.h"
 

@@ -2,8 +2,8 @@
 
 #include "common/hashfn.h"
 
-#include "drivers/cloudevents.h"
-#include "drivers/http_headers.h"
+#include "drivers/http/cloudevents.h"
+#include "drivers/http/headers.h"
 #include "util/ids.h"
 
 /* Names and prefixes that belong to HTTP or to our protocol. */

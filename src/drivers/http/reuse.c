@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "drivers/http_reuse.h"
+#include "drivers/http/reuse.h"
 
 /* A connection that another sink has opened is taken over for one more lifetime: 110 s in all. */
 #define LIFETIME_SECONDS 50L

@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "drivers/line.h"
+#include "drivers/broker/thread.h"
 #include "drivers/network.h"
 #include "util/doorbell.h"
 #include "util/lists.h"

@@ -3,7 +3,7 @@
 #define DRIVERS_HTTP_CONFIG_H
 
 #include "drivers/driver.h"
-#include "drivers/http_transfer.h"
+#include "drivers/http/transfer.h"
 
 #define ID_PLACEHOLDER "{id}"
 

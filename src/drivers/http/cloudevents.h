@@ -1,6 +1,6 @@
 /* A message as a CloudEvent, version 1.0. */
-#ifndef DRIVERS_CLOUDEVENTS_H
-#define DRIVERS_CLOUDEVENTS_H
+#ifndef DRIVERS_HTTP_CLOUDEVENTS_H
+#define DRIVERS_HTTP_CLOUDEVENTS_H
 
 #include "log/message.h"
 

@@ -10,7 +10,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "drivers/http_engine.h"
+#include "drivers/http/engine.h"
 #include "public/driver.h"
 
 static atomic_int connection_count; /* of all engines */

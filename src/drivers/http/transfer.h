@@ -6,7 +6,7 @@
 
 #include "lib/ilist.h"
 
-#include "drivers/http_reuse.h"
+#include "drivers/http/reuse.h"
 #include "util/clock.h"
 
 typedef struct HttpTransfer HttpTransfer;

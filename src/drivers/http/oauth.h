@@ -2,7 +2,7 @@
 #ifndef DRIVERS_HTTP_OAUTH_H
 #define DRIVERS_HTTP_OAUTH_H
 
-#include "drivers/http_config.h"
+#include "drivers/http/config.h"
 
 typedef struct OAuth OAuth;
 

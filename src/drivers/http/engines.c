@@ -5,8 +5,8 @@
 
 #include "utils/memutils.h"
 
-#include "drivers/http_engine.h"
-#include "drivers/http_engines.h"
+#include "drivers/http/engine.h"
+#include "drivers/http/engines.h"
 #include "util/doorbell.h"
 #include "util/event_loop.h"
 #include "util/lists.h"

@@ -6,8 +6,8 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
-#include "drivers/broker.h"
-#include "drivers/courier.h"
+#include "drivers/broker/module.h"
+#include "drivers/broker/sink.h"
 #include "drivers/network.h"
 #include "util/json.h"
 #include "util/text.h"

@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "drivers/http_answer.h"
+#include "drivers/http/answer.h"
 
 static Outcome
 judge_status(int status, Duration retry_after)

@@ -2,8 +2,8 @@
  * The thread that calls a loaded driver for one sink.  It starts when there is something to send,
  * and ends when it has been idle for a while or its line is closed.
  */
-#ifndef DRIVERS_LINE_H
-#define DRIVERS_LINE_H
+#ifndef DRIVERS_BROKER_THREAD_H
+#define DRIVERS_BROKER_THREAD_H
 
 #include <pthread.h>
 

@@ -6,7 +6,7 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-#include "drivers/http_signature.h"
+#include "drivers/http/signature.h"
 #include "util/json.h"
 #include "util/text.h"
 

@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "drivers/http_oauth.h"
+#include "drivers/http/oauth.h"
 #include "util/text.h"
 #include "util/url.h"
 

@@ -6,7 +6,7 @@
 #ifndef DRIVERS_HTTP_ENGINES_H
 #define DRIVERS_HTTP_ENGINES_H
 
-#include "drivers/http_transfer.h"
+#include "drivers/http/transfer.h"
 
 /* The function is called from the event loop for each transfer that has ended. */
 extern void engines_start(void (*conclude)(HttpTransfer *transfer));

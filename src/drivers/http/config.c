@@ -1,7 +1,7 @@
 #include "postgres.h"
 
-#include "drivers/http_headers.h"
-#include "drivers/http_oauth.h"
+#include "drivers/http/headers.h"
+#include "drivers/http/oauth.h"
 #include "drivers/network.h"
 #include "public/driver.h"
 #include "util/url.h"

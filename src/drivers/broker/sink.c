@@ -2,7 +2,7 @@
 
 #include "utils/memutils.h"
 
-#include "drivers/courier.h"
+#include "drivers/broker/sink.h"
 #include "util/doorbell.h"
 #include "util/event_loop.h"
 #include "util/ids.h"

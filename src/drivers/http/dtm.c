@@ -1,7 +1,7 @@
 #include "postgres.h"
 
 #include "drivers/call.h"
-#include "drivers/dtm.h"
+#include "drivers/http/dtm.h"
 #include "util/ids.h"
 #include "util/json.h"
 #include "util/text.h"

@@ -1,8 +1,8 @@
 /* Speaks to participants that were written for DTM (https://en.dtm.pub), over HTTP. */
-#ifndef DRIVERS_DTM_H
-#define DRIVERS_DTM_H
+#ifndef DRIVERS_HTTP_DTM_H
+#define DRIVERS_HTTP_DTM_H
 
-#include "drivers/http_body.h"
+#include "drivers/http/body.h"
 
 extern const char *dtm_url(const char *url, const Request *request);
 extern HttpBody dtm_body(const Request *call, MemoryContext context);

@@ -2,7 +2,7 @@
 
 #include "utils/json.h"
 
-#include "drivers/cloudevents.h"
+#include "drivers/http/cloudevents.h"
 #include "util/ids.h"
 
 #define MAX_NAME_LENGTH 20
