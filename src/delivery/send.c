@@ -8,7 +8,6 @@
 #include "drivers/network.h"
 #include "log/fence.h"
 #include "util/fault.h"
-#include "util/text.h"
 
 /* Thousands of sinks with a backlog, each at its own limit, would swamp us and time out. */
 #define SHARED_CONCURRENCY 2048
@@ -57,9 +56,7 @@ finish(Request *request, const Report *report)
 
 	delivery->channel->in_flight--;
 	finished++;
-	if (report->error && delivery->channel->config.driver == &sql_driver)
-		strlcpy(censored.error_kind, text_error_code(report->error), sizeof(censored.error_kind));
-	censored.error = erasure_censor(request, &censored);
+	censored.error = erasure_censor(request, report);
 	outcome_apply(delivery, &censored);
 	send_consider(sink);
 	send_on_change(sink);

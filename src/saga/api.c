@@ -200,6 +200,9 @@ saga_outbox_saga_resolve(PG_FUNCTION_ARGS)
 {
 	char *note = text_argument(fcinfo, 1, "note");
 
+	PreventCommandIfReadOnly("saga_resolve()");
+	if (!PG_ARGISNULL(0))
+		damage_check(PG_GETARG_UUID_P(0));
 	take_over(living_run(fcinfo, "saga_resolve()"), EVENT_RESOLVE, note,
 			  json_argument(fcinfo, 2, "result", MAX_RESULT_SIZE));
 	PG_RETURN_VOID();

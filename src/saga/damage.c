@@ -1,6 +1,9 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/builtins.h"
+#include "utils/resowner.h"
+#include "utils/snapmgr.h"
 
 #include "saga/coordinator.h"
 #include "saga/damage.h"
@@ -31,6 +34,49 @@ damage_set_aside(const pg_uuid_t *id, const char *cause)
 	if (JB_ROOT_COUNT(news) > 0)
 		coordinator_call_for_a_person(id, json_scalar_text(json_member(news, "name")), SAGA_STUCK,
 									  json_scalar_text(json_member(news, "step")));
+}
+
+static ErrorData *
+try_to_read(const pg_uuid_t *id)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ResourceOwner resources = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(caller);
+	PG_TRY();
+	{
+		(void) run_find(id, SnapshotSelf);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = resources;
+	return error;
+}
+
+void
+damage_check(const pg_uuid_t *id)
+{
+	ErrorData *error = try_to_read(id);
+	LOCKTAG tag = run_lock_tag(id);
+
+	if (!error)
+		return;
+	if (!damage_explains(error))
+		ReThrowError(error);
+	run_lock(id, true);
+	damage_set_aside(id, error->message);
+	CommandCounterIncrement();
+	LockRelease(&tag, ExclusiveLock, false);
 }
 
 /* The answer to an attempt may have been lost with the damage. */

@@ -12,8 +12,11 @@
  */
 extern bool damage_explains(const ErrorData *error);
 
-/* The caller holds the saga's lock, in a new transaction at READ COMMITTED. */
+/* The caller holds the saga's lock. */
 extern void damage_set_aside(const pg_uuid_t *id, const char *cause);
+
+/* For a saga that no executor may come to, because it is only waiting. */
+extern void damage_check(const pg_uuid_t *id);
 
 /* For a locked run that has been set aside.  The first raises if it still cannot be read. */
 extern void damage_resume(Run *run);

@@ -38,7 +38,7 @@ enum
 };
 
 /* What a name that is not in its list is read as. */
-#define UNREADABLE EVENT_TICK
+#define UNREADABLE EVENT_STARTED
 
 static const char *const news_names[] = {"none",       "failure", "death", "sole_death",
 										 "withdrawal", "loss",    NULL};
@@ -177,6 +177,7 @@ bool
 mail_is_readable(const Mail *mail, const Definition *definition)
 {
 	return mail->ending.kind == EVENT_CANCEL ||
+		   (mail->ending.kind == EVENT_TICK && mail->ending.retry_after > 0) ||
 		   (mail->ending.kind >= EVENT_SUCCEEDED && mail->ending.kind <= EVENT_UNKNOWN &&
 			mail->to.step >= 0 && mail->to.step < definition->step_count && mail->to.op >= 0 &&
 			mail->to.op < OP_COUNT);

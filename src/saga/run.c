@@ -13,6 +13,7 @@
 #include "saga/step_codec.h"
 #include "util/catalog.h"
 #include "util/compat.h"
+#include "util/guarded_row.h"
 #include "util/ids.h"
 #include "util/json_text.h"
 #include "util/locks.h"
@@ -73,49 +74,29 @@ run_lock_tag(const pg_uuid_t *id)
 	return lock_tag(LOCK_SPACE_SAGA, lock_id(id));
 }
 
-/* The open transaction, other than ours, that has changed the saga's row; or none. */
-static TransactionId
-find_holder(const pg_uuid_t *id)
+static GuardedRow
+row_of(const pg_uuid_t *id)
 {
-	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(id));
-	SnapshotData dirty;
-
-	InitDirtySnapshot(dirty);
-	if (!table_find_row(catalog()->saga_runs, "saga_runs_pkey", &dirty, &key, 1, NULL, NULL, 0))
-		return InvalidTransactionId;
-	return TransactionIdIsValid(dirty.xmin) ? dirty.xmin : dirty.xmax;
+	return (GuardedRow){
+		catalog()->saga_runs, "saga_runs_pkey", {key_equal(1, F_UUID_EQ, UUIDPGetDatum(id))}, 1};
 }
 
 /* For whoever has just got the lock.  Nobody can come to hold the saga while that is kept. */
 bool
 run_is_held(const pg_uuid_t *id)
 {
-	return TransactionIdIsValid(find_holder(id));
+	GuardedRow row = row_of(id);
+
+	return TransactionIdIsValid(guarded_row_writer(&row));
 }
 
-/* To the end of the transaction.  The lock is not kept while waiting for a holder, who may need it.
- */
+/* To the end of the transaction. */
 bool
 run_lock(const pg_uuid_t *id, bool wait)
 {
-	LOCKTAG tag = run_lock_tag(id);
+	GuardedRow row = row_of(id);
 
-	for (;;)
-	{
-		LockAcquireResult result = LockAcquire(&tag, ExclusiveLock, false, !wait);
-
-		if (result != LOCKACQUIRE_OK)
-			return result != LOCKACQUIRE_NOT_AVAIL;
-
-		TransactionId holder = find_holder(id);
-
-		if (!TransactionIdIsValid(holder))
-			return true;
-		LockRelease(&tag, ExclusiveLock, false);
-		if (!wait)
-			return false;
-		XactLockTableWait(holder, NULL, NULL, XLTW_None);
-	}
+	return guarded_row_lock(&row, run_lock_tag(id), ExclusiveLock, wait);
 }
 
 /* For sessions, which call run_unlock() when they have saved the run or left it as it was. */
@@ -231,19 +212,40 @@ run_read_definition(Run *run)
 	run->progression.steps = palloc0(run->definition->step_count * sizeof(StepState));
 }
 
+/* On failure the steps are zeroed, and a state that has no name is read as running. */
+static bool
+try_to_read_progression(Run *run, const char *state)
+{
+	Progression *progression = &run->progression;
+
+	run_read_definition(run);
+	progression->state = 0;
+	while (saga_state_names[progression->state] &&
+		   strcmp(saga_state_names[progression->state], state) != 0)
+		progression->state++;
+	if (saga_state_names[progression->state] &&
+		step_codec_decode(run->steps, progression->steps, run->definition->step_count) &&
+		machine_is_consistent(run->definition, progression))
+		return true;
+	if (!saga_state_names[progression->state])
+		progression->state = SAGA_RUNNING;
+	memset(progression->steps, 0, run->definition->step_count * sizeof(StepState));
+	return false;
+}
+
 void
 run_read_progression(Run *run, const char *state)
 {
-	run_read_definition(run);
-	run->progression.state = options_choose("state", state, saga_state_names);
-	if (!step_codec_decode(run->steps, run->progression.steps, run->definition->step_count) ||
-		!machine_is_consistent(run->definition, &run->progression))
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("the stored steps of saga %s do not fit its definition and state",
-					   uuid_text(&run->id)));
+	if (!try_to_read_progression(run, state))
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("the stored state of saga %s does not fit its definition", uuid_text(&run->id)));
 }
 
-/* NULL if there is no such saga.  The holder of its lock passes SnapshotSelf. */
+/*
+ * NULL if there is no such saga.  The holder of its lock passes SnapshotSelf.  Others change
+ * nothing, so damaged steps do not stop them, and the mail that they send has the saga set aside.
+ */
 Run *
 run_find(const pg_uuid_t *id, Snapshot snapshot)
 {
@@ -263,6 +265,8 @@ run_find(const pg_uuid_t *id, Snapshot snapshot)
 	run->stored = stored;
 	if (run->set_aside_from)
 		run->progression.state = options_choose("state", state, saga_state_names);
+	else if (snapshot != SnapshotSelf)
+		(void) try_to_read_progression(run, state);
 	else
 	{
 		run_read_progression(run, state);

@@ -137,8 +137,8 @@ text_append_base64(StringInfo out, const void *bytes, size_t size)
 	out->data[out->len] = '\0';
 }
 
-/* A copy without a function's message, which can quote a payload: only "SQLSTATE P0001" is left. */
-char *
+/* The kind of an error that 0.1.0 stored: of a function's, only "SQLSTATE P0001" is left. */
+static char *
 text_error_code(const char *error)
 {
 	size_t length = strlen(error);

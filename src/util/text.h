@@ -14,7 +14,6 @@ extern const char *text_nearest(const char *word, List *candidates);
 extern char *text_clip(const char *string, int max_size);
 extern void text_make_ascii(char *string);
 extern char *text_lookup_name(const char *name);
-extern char *text_error_code(const char *error);
 extern char *text_replace(const char *string, const char *old, const char *new);
 extern void text_append_base64(StringInfo out, const void *bytes, size_t size);
 

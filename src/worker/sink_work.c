@@ -87,9 +87,12 @@ report(const Task *task, Job *job, ErrorData *error)
 	if (!error || (task->claiming && error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION))
 		jobs_finish(job, JOB_DONE, "");
 	else
+	{
+		job->sqlstate = error->sqlerrcode;
 		jobs_finish(
 			job, user_function_refused(error->sqlerrcode) ? JOB_REFUSED : JOB_FAILED,
 			psprintf("%.200s (SQLSTATE %s)", error->message, unpack_sql_state(error->sqlerrcode)));
+	}
 }
 
 bool

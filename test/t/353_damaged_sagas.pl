@@ -31,6 +31,7 @@ my $script = join '', map { "SELECT saga_signal('$id{$_}', 'go'); " . $damage{$_
 $node->sql("BEGIN; $script COMMIT");
 $node->ends(delete $id{healthy}, 'completed: a:succeeded go:succeeded z:succeeded', 'a healthy saga goes on');
 $node->ends(delete $id{no_entry}, 'completed: go:succeeded z:succeeded', 'so does one that only lacks history');
+$node->becomes('SELECT count(*) FROM saga_outbox.sagas WHERE needs_person', 8, 'the others need a person');
 $node->ends($id{$_}, 'stuck: a:succeeded set_aside', "$_: it is set aside") for sort keys %id;
 like($node->saga($id{no_definition}, 'error'), qr/set aside: .*definition/, 'with the cause');
 $node->health_reports('damaged_sagas', '8 saga', 'health fails');
@@ -68,6 +69,16 @@ is( $node->sql(
 		  FROM saga_outbox.health WHERE check_name ~ 'sagas'}),
 	't|0',
 	'nothing is left');
+
+my ($signalled, $forgotten) = map { $node->start_saga('s') } 1, 2;
+$node->await_step($_, 'go') for $signalled, $forgotten;
+$node->sql($damage{short_state} =~ s/:id/'$signalled'/r);
+$node->call('saga_signal', $signalled, 'go');
+$node->ends($signalled, 'stuck: a:succeeded set_aside', 'a signal to a damaged saga does not fail its sender');
+like($node->sql('SELECT saga_outbox.report()'), qr/$signalled/, 'the report shows that saga');
+$node->sql($damage{no_definition} =~ s/:id/'$forgotten'/r);
+$node->call('saga_resolve', $forgotten, 'by hand', { state => 'completed' });
+is($node->saga_wait($forgotten), 'completed', 'one that no executor has come to can be ended too');
 
 $node->call('outbox_pause', 'web');
 my $id = $node->run_steps([ http_step('a') ]);
