@@ -122,6 +122,11 @@ log_append(const Place *place, Row *row)
 	row_to_columns(row, columns);
 	table_write_row(catalog()->segments[place->segment], NULL, columns, ROW_COLUMNS);
 	session_wake_at_commit(NEWS_COMMIT);
+
+	/* The previous release's dispatcher may still run, and cannot hear of an asynchronous commit.
+	 */
+	if (catalog()->outdated)
+		ForceSyncCommit();
 }
 
 PG_FUNCTION_INFO_V1(saga_outbox_repair_positions);

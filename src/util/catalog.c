@@ -127,11 +127,11 @@ find_relations(void)
 	cache_valid = true;
 }
 
-const Catalog *
-catalog(void)
+static void
+refresh(void)
 {
 	if (cache_valid && (version_checked || !IsTransactionState()))
-		return &cached;
+		return;
 
 	Oid extension = get_extension_oid("saga_outbox", false);
 	const char *version = schema_version(extension);
@@ -148,6 +148,20 @@ catalog(void)
 		cached.extension = extension;
 		cached.outdated = outdated;
 		find_relations();
+	}
+}
+
+const Catalog *
+catalog(void)
+{
+	refresh();
+
+	/* The update locks this table first.  Transactions that wait here hold none of its other locks.
+	 */
+	if (cached.outdated && IsTransactionState())
+	{
+		LockRelationOid(cached.installation, AccessShareLock);
+		refresh();
 	}
 	return &cached;
 }
@@ -247,12 +261,4 @@ catalog_function(const char *name)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
 				errmsg("function saga_outbox.%s does not exist", name));
 	return function;
-}
-
-/* An update's script asks for this symbol, to learn which library the server has loaded. */
-PG_FUNCTION_INFO_V1(saga_outbox_library_version);
-Datum
-saga_outbox_library_version(PG_FUNCTION_ARGS)
-{
-	PG_RETURN_TEXT_P(cstring_to_text(EXTENSION_VERSION));
 }
