@@ -49,29 +49,29 @@ COMMENT ON FUNCTION @extschema@.saga_resolve IS
 	'Records that a person has done the failed operations of a saga. See docs/sagas.md.';
 
 COMMENT ON FUNCTION @extschema@.saga_begin IS
-	'Begins a global transaction whose actions the application performs, and returns its id. See docs/transactions.md.';
+	'Begins a global transaction whose actions the application performs, and returns its id. See docs/driven-transactions.md.';
 COMMENT ON FUNCTION @extschema@.saga_add_branch IS
-	'Says how to confirm or compensate one action of such a transaction, and returns the name of the branch. See docs/transactions.md.';
+	'Says how to confirm or compensate one action of such a transaction, and returns the name of the branch. See docs/driven-transactions.md.';
 COMMENT ON FUNCTION @extschema@.saga_commit IS
-	'Decides to confirm such a transaction. Raises if it has been rolled back. See docs/transactions.md.';
+	'Decides to confirm such a transaction. Raises if it has been rolled back. See docs/driven-transactions.md.';
 COMMENT ON FUNCTION @extschema@.undo_track IS
-	'Makes the changes of a table undoable, and subject to global locks. See docs/transactions.md.';
+	'Makes the changes of a table undoable, and subject to global locks. See docs/undo.md.';
 COMMENT ON FUNCTION @extschema@.undo_untrack IS
-	'Ends that. False if it was not tracked. See docs/transactions.md.';
+	'Ends that. False if it was not tracked. See docs/undo.md.';
 COMMENT ON FUNCTION @extschema@.undo_join IS
-	'Records the changes of the current transaction for a global one. See docs/transactions.md.';
+	'Records the changes of the current transaction for a global one. See docs/undo.md.';
 COMMENT ON FUNCTION @extschema@.undo_commit IS
-	'Keeps the changes of a global transaction, and releases its rows. See docs/transactions.md.';
+	'Keeps the changes of a global transaction, and releases its rows. See docs/undo.md.';
 COMMENT ON FUNCTION @extschema@.undo_rollback IS
-	'Puts the rows of a global transaction back, and releases them. See docs/transactions.md.';
+	'Puts the rows of a global transaction back, and releases them. See docs/undo.md.';
 COMMENT ON FUNCTION @extschema@.undo_forget IS
-	'Releases the rows of a global transaction as they are, whatever was decided. See docs/transactions.md.';
+	'Releases the rows of a global transaction as they are, whatever was decided. See docs/undo.md.';
 COMMENT ON FUNCTION @extschema@.outbox_prepare IS
-	'Stores a half message, which is sent only once it is committed, and returns its id. See docs/transactions.md.';
+	'Stores a half message, which is sent only once it is committed, and returns its id. See docs/half-messages.md.';
 COMMENT ON FUNCTION @extschema@.outbox_commit IS
-	'Enqueues a half message. Raises if it has been rolled back. See docs/transactions.md.';
+	'Enqueues a half message. Raises if it has been rolled back. See docs/half-messages.md.';
 COMMENT ON FUNCTION @extschema@.outbox_rollback IS
-	'Drops a half message. Raises if it has been committed. See docs/transactions.md.';
+	'Drops a half message. Raises if it has been committed. See docs/half-messages.md.';
 
 COMMENT ON FUNCTION @extschema@.inbox_claim IS
 	'True once per consumer and key, as part of the current transaction. See docs/participants.md.';

@@ -15,9 +15,9 @@ SELECT format('| `%s(%s)` | %s | %s | [%5$s](%5$s.md) |',
 	replace(regexp_replace(replace(pg_get_function_arguments(oid), ' DEFAULT ', ' = '),
 		'::[a-z ]+(\[\])?', '', 'g'), 'timestamp with time zone', 'timestamptz'),
 	CASE WHEN proretset THEN 'rows' ELSE pg_get_function_result(oid) END, part[1], part[2])
-FROM pg_proc, regexp_match(obj_description(oid, 'pg_proc'), '^(.*) See docs/(\w+)\.md\.$') part
+FROM pg_proc, regexp_match(obj_description(oid, 'pg_proc'), '^(.*) See docs/([\w-]+)\.md\.$') part
 WHERE part IS NOT NULL
-ORDER BY array_position('{producing,capture,sinks,pull,notify,sagas,transactions,participants,operating,monitoring}', part[2]), oid;
+ORDER BY array_position('{producing,capture,sinks,pull,notify,sagas,driven-transactions,half-messages,undo,participants,operating,monitoring}', part[2]), oid;
 
 SELECT E'\n## Views\n\nThey are in the schema `saga_outbox`.';
 

@@ -1,4 +1,4 @@
-# The examples in the manual's pages on transaction patterns and participants work as they are
+# The examples in the manual's pages on sagas, their patterns and participants work as they are
 # written. Each page has a database of its own.
 
 use strict;
@@ -13,7 +13,7 @@ my $node = Outbox::Coordinator->launch;
 my $remote = Outbox::Remote->launch;
 my $receiver = Outbox::Receiver->new;
 my %here = (
-	(map { ("https://$_.example" => $receiver->url($_)) } qw(bank shop stock)),
+	(map { ("https://$_.example" => $receiver->url($_)) } qw(bank payments shop stock)),
 	(map { ("host=$_.example" => 'host=127.0.0.1 port=' . $remote->port) } qw(warehouse north south)),
 	'"password": "..."' => '"password": "hunter2"');
 
@@ -40,6 +40,27 @@ sub last_body ($path)
 	$receiver->await_count($path, 'requests', 1);
 	return decode_json(($receiver->requests($path))[-1]{body});
 }
+
+subtest 'sagas.md' => sub {
+	my ($define, $start, $reply) = open_page('sagas');
+	$node->sql($define);
+	runs_as_shown($start, 'an order is placed');
+	is_deeply(
+		{ %{ last_body('payments/charge') }, saga_id => '...', idempotency_key => '...' },
+		decode_json(join '', manual_blocks('sagas', 'json')),
+		'a step gets what is shown');
+
+	$receiver->rules({ path => '/payments/charge', status => 402 });
+	is($node->saga_wait($node->start_saga('place_order', order_id => 42)), 'compensated', 'a charge is refused');
+	is($node->sql('SELECT status FROM orders'), 'cancelled', 'and the stock released');
+
+	$node->sink('workers', 'pull');
+	my $id = $node->run_steps([ { name => 'charge', action => { publish => 'workers', await_reply => \1 } } ]);
+	eventually(
+		sub { $node->sql($reply); $node->saga($id, 'results') },
+		'{"charge": {"charge_id": 7}}',
+		'a worker replies');
+};
 
 subtest 'tcc.md' => sub {
 	my ($functions, $define, $pay) = open_page('tcc');
