@@ -123,10 +123,15 @@ BEGIN
 	RETURN NEXT saga_outbox.verdict('saga_retries', 'none', (
 		SELECT nullif(saga_outbox.count_retrying_sagas(), 0) || ' saga(s) are retrying a step'),
 		'See the column error in saga_outbox.sagas.');
-	RETURN NEXT saga_outbox.verdict('overdue_sagas', 'none', (
-		SELECT format('%s saga(s) are overdue, the longest being %s, behind since %s', count(*) OVER (), saga_id, since)
-		FROM saga_outbox.overdue_sagas() ORDER BY since LIMIT 1),
-		'See current_step and error in saga_outbox.sagas. If a step has no error, look for its sink or owner in the other checks.');
+	RETURN QUERY
+	SELECT (saga_outbox.verdict('overdue_sagas', 'none', detail,
+		'See current_step and error in saga_outbox.sagas. A step with no error may be waiting for a lock or an executor, or for a sink or owner that another check names.')).*
+	FROM (SELECT) once LEFT JOIN (
+		SELECT DISTINCT ON (s.name) s.name, format('%s saga(s) named "%s" are overdue, the longest being %s, behind since %s',
+			count(*) OVER (PARTITION BY s.name), s.name, o.saga_id, o.since) AS detail
+		FROM saga_outbox.overdue_sagas() o, LATERAL (SELECT name FROM saga_outbox.sagas WHERE id = o.saga_id OFFSET 0) s
+		ORDER BY s.name, o.since) overdue ON true
+	ORDER BY overdue.name;
 	RETURN NEXT saga_outbox.verdict('damaged_sagas', 'none', (
 		SELECT nullif(count(*), 0) || ' saga(s) are set aside, because their bookkeeping is damaged'
 		FROM saga_outbox.saga_runs WHERE needs_person AND set_aside_from IS NOT NULL),

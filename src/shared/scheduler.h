@@ -66,14 +66,14 @@ typedef struct Demand
 
 /* For the leader.  The scheduler is made on first use. */
 extern dsm_handle scheduler_handle(void);
-extern void scheduler_add(WorkQueue queue, TimeRange range);
-extern bool scheduler_knows_of(WorkQueue queue, int64 time);
+extern void scheduler_add(WorkQueue id, TimeRange range);
+extern bool scheduler_knows_of(WorkQueue id, int64 time);
 extern bool scheduler_take_loss(void);
 extern Instant scheduler_loss_at(void);
 extern TimestampTz scheduler_earliest_entry(void);
 extern List *scheduler_demands(int executors);
 extern List *scheduler_due_queues(Oid role);
-extern bool scheduler_look_at(WorkQueue queue, Look *look);
+extern bool scheduler_look_at(WorkQueue id, Look *look);
 extern void scheduler_review(Oid next_in_line, bool leaving);
 extern void scheduler_forget_reader(int seat);
 

@@ -121,14 +121,22 @@ for my $moment (qw(before after))
 	is(holders('epsilon'), '', 'and no error that quotes it');
 }
 
+# A function that waited for a lock would give its executor to the next job.
+$node->sql(
+	q{CREATE OR REPLACE FUNCTION gate() RETURNS void LANGUAGE plpgsql AS $$
+	BEGIN
+		WHILE NOT pg_try_advisory_xact_lock_shared(1) LOOP
+			PERFORM pg_sleep(0.02);
+		END LOOP;
+	END $$});
 my $gate = $node->close_gate;
 $node->sql(q{SELECT setval('calls', 1, false)});
 $node->enqueue_range('slow', 1, 6, q{'job' || n});
-$node->await_blocked(2);
+wait_until('the sink has its share of executors', sub { $node->sql('SELECT last_value FROM calls') == 3 });
 $node->sql(q{SELECT outbox_redact(key => 'job' || n) FROM generate_series(1, 6) n});
 $gate->quit;
 $node->drain('slow');
-is($node->sql('SELECT last_value FROM calls'), 2, 'a job that waits for an executor is not run');
+is($node->sql('SELECT last_value FROM calls'), 3, 'a job that waits for an executor is not run');
 
 $node->sql_sink('bystander');
 my $eraser = $node->session;
