@@ -3,6 +3,7 @@
 use strict;
 use warnings;
 
+use IO::Socket::IP;
 use Outbox::Relay;
 use Outbox::Test;
 
@@ -41,6 +42,18 @@ is($node->sql("SELECT attempts FROM saga_outbox.deliveries WHERE id = '$id'"),
 $receiver->recover;
 $node->drain('patient');
 is($receiver->count('patient', 'requests'), 1, 'a request that shared the connection is not cut off');
+
+# Connections are told apart by a made-up IPv6 scope, which must not hinder real IPv6.
+SKIP:
+{
+	skip 'there is no IPv6 loopback', 1 unless IO::Socket::IP->new(LocalHost => '::1', Listen => 1);
+	my $six = Outbox::Receiver->new(tls => 'IP:::1');
+	my ($port) = $six->url('') =~ /:(\d+)/;
+	$six->command('down');
+	$six->command(up => '::1');
+	$node->http_sink('six', $six, url => "https://[::1]:$port/six", ca_file => $six->certificate);
+	$node->delivery_shows($node->enqueue('six', 1), 'status', 'delivered', 'HTTPS works over IPv6');
+}
 
 $node->finish;
 done_testing();
