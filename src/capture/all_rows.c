@@ -1,14 +1,21 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
+#include "parser/parse_coerce.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "capture/all_rows.h"
 #include "undo/owner.h"
@@ -82,9 +89,54 @@ send_each_row(void *arg)
 	UnregisterSnapshot(snapshot);
 }
 
+static Oid
+owner_of_function(Oid function)
+{
+	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+
+	if (!row)
+		elog(ERROR, "cache lookup failed for function %u", function);
+
+	Oid owner = ((Form_pg_proc) GETSTRUCT(row))->proowner;
+
+	ReleaseSysCache(row);
+	return owner;
+}
+
+/* Refuses casts to JSON that would gain rights by running as the table's owner. */
+static void
+check_casts(Relation table, Oid type)
+{
+	Oid cast;
+
+	check_stack_depth();
+	type = getBaseType(type);
+	if (type_is_array(type))
+		check_casts(table, get_element_type(type));
+	else if (type_is_rowtype(type))
+	{
+		TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+
+		for (int i = 0; i < fields->natts; i++)
+			if (!TupleDescAttr(fields, i)->attisdropped)
+				check_casts(table, TupleDescAttr(fields, i)->atttypid);
+	}
+	else if (type >= FirstNormalObjectId &&
+			 find_coercion_pathway(JSONOID, type, COERCION_EXPLICIT, &cast) == COERCION_PATH_FUNC &&
+			 !has_privs_of_role(owner_of_function(cast), table->rd_rel->relowner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to send the rows of captured table \"%s\"",
+					   RelationGetRelationName(table)),
+				errdetail("The cast of type %s to json would run as the table's owner, whose "
+						  "rights its function's owner lacks.",
+						  format_type_be(type)),
+				errhint("Run the command as the table's owner."));
+}
+
 /*
  * The locks keep writers out, whose messages could otherwise be overtaken by older values.  Casts
- * to JSON are the code of the table's owner, and do not get the rights of whoever ran the command.
+ * to JSON do not get the rights of whoever ran the command, but those of the table's owner, as in
+ * that role's own writes.  Nobody else can have a third party's code run with them.
  */
 void
 capture_send_rows(const CaptureSource *source, Oid table, RowFate fate, const char *cause)
@@ -104,6 +156,8 @@ capture_send_rows(const CaptureSource *source, Oid table, RowFate fate, const ch
 		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_RELATION)
 			continue;
 		scan.table = table_open(lfirst_oid(cell), NoLock);
+		if (!has_privs_of_role(GetUserId(), scan.table->rd_rel->relowner))
+			check_casts(scan.table, scan.table->rd_rel->reltype);
 
 		FormerRights former = owner_assume(scan.table);
 

@@ -29,16 +29,18 @@ command_parts(const Command *command, AlterTableType kind)
 	return parts;
 }
 
+/* If several parts name the column, the last one has its way. */
 static AlterTableCmd *
 part_for_column(const Command *command, AlterTableType kind, const char *column)
 {
 	List *parts = command_parts(command, kind);
+	AlterTableCmd *last = NULL;
 	ListCell *cell;
 
 	foreach(cell, parts)
 		if (strcmp(lfirst_node(AlterTableCmd, cell)->name, column) == 0)
-			return lfirst(cell);
-	return NULL;
+			last = lfirst(cell);
+	return last;
 }
 
 /* Types of one class show a value by the same text. */

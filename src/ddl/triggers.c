@@ -116,7 +116,10 @@ has_written_trigger(const TableChange *change)
 	return false;
 }
 
-/* A restore may switch them off, since the rows that it loads are not changes. */
+/*
+ * A restore switches them off because the rows that it loads are not changes.  They stay on even
+ * then, for other sessions and in case the restore stops halfway, and skip that session's rows.
+ */
 void
 triggers_check(const TableChange *change)
 {
@@ -128,10 +131,17 @@ triggers_check(const TableChange *change)
 	if (change->before && !from_dump)
 		foreach(cell, change->before->watches)
 			check_kept(change, lfirst(cell));
-	if (has_written_trigger(change))
-		foreach(cell, change->after->watches)
-			if (!from_dump || !is_off(lfirst(cell)))
-				repair(lfirst(cell));
+	if (!has_written_trigger(change))
+		return;
+
+	bool switched_off = false;
+
+	foreach(cell, change->after->watches)
+	{
+		switched_off |= is_off(lfirst(cell));
+		repair(lfirst(cell));
+	}
+	partitions_note_restore(change->after->oid, from_dump && switched_off);
 }
 
 /* repair_triggers(relation), for those of an earlier version.  Writers need not wait for it. */

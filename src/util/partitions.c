@@ -8,9 +8,11 @@
 #include "catalog/pg_index.h"
 #include "catalog/pg_trigger.h"
 #include "commands/event_trigger.h"
+#include "replication/logicalworker.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
@@ -20,6 +22,9 @@
 #include "util/table.h"
 
 #define TRUNCATE_SUFFIX "_truncate"
+
+/* See partitions_note_restore(). */
+static List *tables_being_loaded;
 
 Oid
 partitions_trigger_origin(Relation table, const char *row_trigger)
@@ -171,11 +176,24 @@ partitions_find_by_key(Relation table, TupleTableSlot *row, TupleTableSlot *foun
 	return exists;
 }
 
-/* A dump empties the path with set_config().  SET cannot: it leaves a pair of quotes. */
+/*
+ * A dump empties the path with set_config().  SET cannot: it leaves a pair of quotes.  Logical
+ * replication's workers have an empty path too.
+ */
 bool
 partitions_session_is_restoring(void)
 {
-	return !check_function_bodies && namespace_search_path[0] == '\0';
+	return !check_function_bodies && namespace_search_path[0] == '\0' && !IsLogicalWorker();
+}
+
+void
+partitions_note_restore(Oid table, bool loading)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	tables_being_loaded = loading ? list_append_unique_oid(tables_being_loaded, table)
+								  : list_delete_oid(tables_being_loaded, table);
+	MemoryContextSwitchTo(caller);
 }
 
 /* A partitioned table's key is not valid until every partition below it has its own. */
@@ -222,8 +240,11 @@ partitions_is_being_restored(const TriggerData *change)
 {
 	Relation table = change->tg_relation;
 
-	if (!TRIGGER_FIRED_BY_INSERT(change->tg_event) || !table->rd_rel->relispartition ||
-		!partitions_session_is_restoring())
+	if (!TRIGGER_FIRED_BY_INSERT(change->tg_event) || !partitions_session_is_restoring())
+		return false;
+	if (list_member_oid(tables_being_loaded, RelationGetRelid(table)))
+		return true;
+	if (!table->rd_rel->relispartition)
 		return false;
 
 	Oid origin = partitions_trigger_origin(table, change->tg_trigger->tgname);

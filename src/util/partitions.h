@@ -35,6 +35,9 @@ extern bool partitions_find_by_key(Relation table, TupleTableSlot *row, TupleTab
 /* Whether the session has the settings that every dump begins with. */
 extern bool partitions_session_is_restoring(void);
 
+/* Notes whether this session has asked for the table's triggers to be off, to restore its rows. */
+extern void partitions_note_restore(Oid table, bool loading);
+
 /* Whether the change inserts a row that a dump is putting back. */
 extern bool partitions_is_being_restored(const TriggerData *change);
 

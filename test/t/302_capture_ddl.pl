@@ -82,7 +82,8 @@ sends($_, '')
   'ALTER TABLE items DROP CONSTRAINT items_pkey, ADD PRIMARY KEY (id)';
 sends($_, 'update 1 (alter)')
   for 'ALTER TABLE items ADD paid boolean DEFAULT false', 'ALTER TABLE items ADD serial serial',
-  'ALTER TABLE items ALTER n TYPE int USING n * 100', 'ALTER TABLE items ALTER n TYPE text',
+  'ALTER TABLE items ALTER n TYPE int USING n * 100',
+  'ALTER TABLE items ALTER serial TYPE int, ALTER serial TYPE int USING n', 'ALTER TABLE items ALTER n TYPE text',
   'ALTER TABLE items RENAME name TO title', 'ALTER TABLE items DROP title',
   q{ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'}, 'DROP TYPE mood CASCADE';
 sends('ALTER TABLE items ALTER id TYPE int USING id + 1', 'truncate (alter), insert 2 (alter)');
@@ -128,6 +129,26 @@ $node->refuses(
 	  SET ROLE keeper; SELECT outbox_capture('items', 'items')},
 	qr/permission denied to change the captured columns/,
 	'a role that cannot read the rows cannot have them sent');
+
+# The owner of a type can make a table's rows be sent, and decides how its values become JSON.
+$node->sql(
+	q{CREATE TYPE grade AS ENUM ('a');
+	  ALTER TYPE grade OWNER TO keeper;
+	  CREATE TYPE report AS (grades grade[]);
+	  CREATE TABLE pupils (id int PRIMARY KEY, report report);
+	  INSERT INTO pupils VALUES (1, ROW('{a}'));
+	  SELECT outbox_capture('pupils', 'pupils')});
+is($node->sql(q{SET ROLE keeper; ALTER TYPE grade RENAME VALUE 'a' TO 'b'; RESET ROLE; SELECT news()}),
+	'update 1 (alter)', 'the owner of a type can rename its labels');
+$node->sql(
+	q{CREATE FUNCTION whose(grade) RETURNS json LANGUAGE sql RETURN to_json(current_user);
+	  CREATE CAST (grade AS json) WITH FUNCTION whose;
+	  ALTER FUNCTION whose OWNER TO keeper});
+my $rename = q{SET ROLE keeper; ALTER TYPE grade RENAME VALUE 'b' TO 'c'; RESET ROLE};
+$node->refuses($rename, qr/permission denied to send the rows/, q{but cannot have its cast run as the table's owner});
+is($node->sql("ALTER FUNCTION whose OWNER TO CURRENT_USER; $rename; SELECT news()"),
+	'update 1 (alter)', q{a cast of the table's owner can run});
+
 is($node->sql('DROP TABLE items; SELECT news()'), 'truncate (drop)', 'a dropped table is empty');
 $node->sql('DROP EXTENSION saga_outbox CASCADE; DROP TABLE events');
 

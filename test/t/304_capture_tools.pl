@@ -50,6 +50,18 @@ $node->command_ok(['pg_restore', qw(--data-only --disable-triggers --table=early
 	'pg_restore --disable-triggers');
 is($node->sql('SELECT news(); UPDATE early SET n = 2; SELECT news()'), "\nupdate 1", 'hides only its own rows');
 
+# This is what such a restore sends first.  It may fail or be stopped before it enables the triggers.
+my $restore = $node->session;
+$restore->query_safe(
+	q{SET check_function_bodies = off; SELECT set_config('search_path', '', false);
+	  ALTER TABLE public.early DISABLE TRIGGER ALL; INSERT INTO public.early VALUES (3, 0)});
+is($node->sql('INSERT INTO early VALUES (4, 0); SELECT news()'), 'insert 4', 'other sessions are captured meanwhile');
+$restore->query_safe('ALTER TABLE public.early ENABLE TRIGGER ALL; INSERT INTO public.early VALUES (5, 0)');
+is($node->sql('SELECT news()'), 'insert 5', 'so is the restore, once it has enabled the triggers');
+$restore->query_safe('ALTER TABLE public.early DISABLE TRIGGER ALL');
+$restore->quit;
+is($node->sql('DELETE FROM early WHERE id = 4; SELECT news()'), 'delete 4', 'a restore that stops halfway leaves capture on');
+
 $node->use_database('postgres');
 SKIP:
 {
@@ -64,6 +76,9 @@ sub subscribe ($name, $tables)
 		"CREATE PUBLICATION $name FOR $tables; SELECT pg_create_logical_replication_slot('$name', 'pgoutput')");
 	my $source = $node->connstr('postgres');
 	$node->add_database($name);
+
+	# With this setting, which some servers have, an apply worker looks like a restore.
+	$node->sql("ALTER DATABASE $name SET check_function_bodies = off");
 	$node->sql(
 		"$table; CREATE SUBSCRIPTION $name CONNECTION \$\$$source\$\$ PUBLICATION $name WITH (create_slot = false, copy_data = false)");
 	return;
