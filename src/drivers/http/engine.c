@@ -51,9 +51,6 @@ open_connection(void *arg, curlsocktype purpose, struct curl_sockaddr *address)
 {
 	HttpTransfer *transfer = arg;
 
-	/* The scope is no real one (http_reuse.h), and addresses that need one are refused. */
-	if (address->family == AF_INET6)
-		((struct sockaddr_in6 *) &address->addr)->sin6_scope_id = 0;
 	transfer->refusal =
 		connection_count < network_max_connections()
 			? saga_outbox_refusal(transfer->host, &address->addr)

@@ -6,7 +6,7 @@
  * requests time out.  It has no call to retire one, but it never shares a connection between IPv6
  * scopes, whatever the address family.  So the scope serves as the number of a generation. Requests
  * of a new generation get new connections, while those in flight on the old ones go on to their
- * end.
+ * end.  The kernel ignores the scope except for link-local addresses, which are refused.
  */
 #ifndef DRIVERS_HTTP_REUSE_H
 #define DRIVERS_HTTP_REUSE_H
