@@ -46,22 +46,14 @@ loop_add_source(EventSource *source)
 	sources[source_count++] = source;
 }
 
-/* No events means not watched.  Any thread can call it. */
-bool
-epoll_change(int set, int fd, uint64 data, uint32 old_events, uint32 new_events)
-{
-	struct epoll_event event = {new_events, {.u64 = data}};
-	int operation = !old_events ? EPOLL_CTL_ADD : new_events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
-
-	return old_events == new_events || epoll_ctl(set, operation, fd, &event) == 0;
-}
-
-/* Never raises, so a library's callback may call it. */
+/* No events means not watched.  It never raises, so a library's callback may call it. */
 bool
 loop_watch(const EventSource *source, int fd, uint32 old_events, uint32 new_events)
 {
-	return epoll_change(epoll_fd, fd, (uint64) source->id << 32 | (uint32) fd, old_events,
-						new_events);
+	struct epoll_event event = {new_events, {.u64 = (uint64) source->id << 32 | (uint32) fd}};
+	int operation = !old_events ? EPOLL_CTL_ADD : new_events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
+
+	return old_events == new_events || epoll_ctl(epoll_fd, operation, fd, &event) == 0;
 }
 
 static bool

@@ -20,6 +20,4 @@ extern void loop_add_source(EventSource *source);
 extern bool loop_watch(const EventSource *source, int fd, uint32 old_events, uint32 new_events);
 extern void loop_wait(Instant until);
 
-extern bool epoll_change(int set, int fd, uint64 data, uint32 old_events, uint32 new_events);
-
 #endif

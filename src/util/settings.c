@@ -12,7 +12,6 @@ Duration setting_idempotency_retention;
 int setting_max_payload_size;
 int setting_dispatchers;
 int setting_max_executors;
-int setting_http_threads;
 char *setting_allowed_hosts;
 char *setting_acting_for;
 
@@ -88,9 +87,6 @@ settings_define(void)
 	DefineCustomIntVariable(
 		"saga_outbox.max_executors", "Most workers per database that run sagas and SQL sinks.",
 		NULL, &setting_max_executors, 4, 1, MAX_EXECUTORS, PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable(
-		"saga_outbox.http_threads", "Most threads per dispatcher that send HTTP requests.", NULL,
-		&setting_http_threads, 2, 1, MAX_HTTP_THREADS, PGC_SUSET, 0, NULL, NULL, NULL);
 	DefineCustomStringVariable("saga_outbox.allowed_hosts", "The hosts that sinks may connect to.",
 							   "Empty means any.", &setting_allowed_hosts, "", PGC_SUSET, 0,
 							   check_allowed_hosts, NULL, NULL);

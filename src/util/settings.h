@@ -5,7 +5,6 @@
 
 #define MAX_DISPATCHERS 16
 #define MAX_EXECUTORS 64
-#define MAX_HTTP_THREADS 16
 
 extern Duration setting_retention;
 extern Duration setting_backlog_alert_after;
@@ -13,7 +12,6 @@ extern Duration setting_idempotency_retention; /* NEVER unless it is set */
 extern int setting_max_payload_size;
 extern int setting_dispatchers;
 extern int setting_max_executors;
-extern int setting_http_threads;
 extern char *setting_allowed_hosts;
 extern char *setting_acting_for;
 

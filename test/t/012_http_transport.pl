@@ -42,7 +42,7 @@ $node->drain('streams');
 $secure->rules({ fault => 'hang' });
 $node->enqueue_range('streams', 1, 200);
 $secure->await_count('streams', open => 20);
-is($secure->count('streams', 'peers'), 2, 'concurrent requests share a connection per thread');
+is($secure->count('streams', 'peers'), 1, 'concurrent requests share a connection');
 
 $secure->command('down');
 $secure->rules;

@@ -112,7 +112,7 @@ $receiver->rules({ path => '/slow', fault => 'hang' });
 $node->enqueue('slow', 1);
 $receiver->await_count('slow', open => 1);
 my $crew = join ' ', sort $node->workers('dispatcher');
-$node->sql(q{ALTER DATABASE postgres SET saga_outbox.http_threads = 1});
+$node->sql(q{ALTER DATABASE postgres SET saga_outbox.max_executors = 3});
 for (1 .. 6)
 {
 	$node->sql('SELECT pg_sleep(0.5)');    # so that these span an attempt to restart

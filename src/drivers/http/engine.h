@@ -1,38 +1,21 @@
-/* Runs libcurl transfers on a set of connections.  One thread at a time may use an engine. */
+/*
+ * Runs all HTTP transfers of a dispatcher in its event loop, on one pool of connections.  To use
+ * more cores for HTTP, a database runs more dispatchers.
+ */
 #ifndef DRIVERS_HTTP_ENGINE_H
 #define DRIVERS_HTTP_ENGINE_H
 
-#include <signal.h>
-
 #include "drivers/http/transfer.h"
-#include "drivers/network.h"
 
-typedef struct EngineSocket
-{
-	uint8 watched;      /* epoll events */
-	bool wanted;        /* by libcurl */
-	bool is_connection; /* so we hear when it is closed, unlike a resolver's pipe */
-} EngineSocket;
+/* The function is called for each transfer that has ended, from the event loop or a flush. */
+extern void engine_start(void (*conclude)(HttpTransfer *transfer));
 
-typedef struct Engine Engine;
+/* Call it for a handle that is new or has been reset. */
+extern void engine_prepare(HttpTransfer *transfer);
 
-struct Engine
-{
-	bool (*watch)(Engine *engine, int fd, uint32 old_events, uint32 new_events);
-	Instant timer_at; /* when to call engine_on_timer() */
-	dlist_head ended; /* transfers, with their codes */
-
-	CURLM *multi;
-	bool signals_blocked;
-	sigset_t usual_signals;
-	EngineSocket sockets[MAX_DESCRIPTORS];
-};
-
-/* Takes one that is zeroed but for its watch function.  False if libcurl has no memory. */
-extern bool engine_init(Engine *engine);
-extern void engine_add(Engine *engine, HttpTransfer *transfer);
-extern void engine_remove(Engine *engine, HttpTransfer *transfer);
-extern void engine_on_socket(Engine *engine, int fd, uint32 events);
-extern void engine_on_timer(Engine *engine);
+/* Nothing is sent before the next flush, or the next turn of the event loop. */
+extern void engine_add(HttpTransfer *transfer);
+extern void engine_flush(void);
+extern void engine_cancel(HttpTransfer *transfer);
 
 #endif

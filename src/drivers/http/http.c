@@ -9,7 +9,7 @@
 #include "drivers/call.h"
 #include "drivers/http/dtm.h"
 #include "drivers/http/answer.h"
-#include "drivers/http/engines.h"
+#include "drivers/http/engine.h"
 #include "drivers/http/headers.h"
 #include "drivers/http/oauth.h"
 #include "drivers/network.h"
@@ -266,7 +266,7 @@ http_submit(void *connection, Request *request)
 static void
 http_flush(void *connection)
 {
-	engines_flush();
+	engine_flush();
 }
 
 static void

@@ -1,10 +1,10 @@
-/* Nothing that libcurl calls back may use the server: it may be on another thread. */
+/* Nothing that libcurl calls back may raise an error, so answers are kept with realloc(). */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 
 #include "drivers/driver.h"
-#include "drivers/http/engines.h"
+#include "drivers/http/engine.h"
 #include "util/json.h"
 #include "util/json_repair.h"
 
@@ -93,7 +93,8 @@ conclude(HttpTransfer *transfer)
 void
 http_transfer_prepare(HttpTransfer *transfer, const char *host_to_connect_to)
 {
-	engines_start(conclude);
+	Assert(transfer->state == TRANSFER_IDLE);
+	engine_start(conclude);
 	if (transfer->handle)
 		curl_easy_reset(transfer->handle);
 	else if (!(transfer->handle = curl_easy_init()))
@@ -101,10 +102,9 @@ http_transfer_prepare(HttpTransfer *transfer, const char *host_to_connect_to)
 
 	CURL *handle = transfer->handle;
 
-	transfer->engine = NULL;
 	transfer->keeps_answer = false;
 	transfer->host = host_to_connect_to;
-	curl_easy_setopt(handle, CURLOPT_PRIVATE, transfer);
+	engine_prepare(transfer);
 	curl_easy_setopt(handle, CURLOPT_USERAGENT, "saga_outbox");
 	curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
 	curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->error);
@@ -161,14 +161,14 @@ http_transfer_start(HttpTransfer *transfer)
 	transfer->received = transfer->answer_length = 0;
 	transfer->error[0] = '\0';
 	transfer->refusal = transfer->body_error = NULL;
-	engines_add(transfer);
+	engine_add(transfer);
 }
 
 /* If it is running, it ends with no call to on_done. */
 void
 http_transfer_cancel(HttpTransfer *transfer)
 {
-	engines_cancel(transfer);
+	engine_cancel(transfer);
 	free(transfer->answer);
 	transfer->answer = NULL;
 }

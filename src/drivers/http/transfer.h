@@ -1,4 +1,11 @@
-/* One HTTP request at a time, on a libcurl handle that can be started any number of times. */
+/*
+ * One HTTP request at a time, on a libcurl handle that can be started any number of times.
+ *
+ *           start           libcurl is done          on_done is called
+ *     IDLE ───────► RUNNING ───────────────► ENDED ───────────────────► IDLE
+ *
+ * Cancelling leads from any state to IDLE, with no call of on_done.
+ */
 #ifndef DRIVERS_HTTP_TRANSFER_H
 #define DRIVERS_HTTP_TRANSFER_H
 
@@ -8,6 +15,13 @@
 
 #include "drivers/http/reuse.h"
 #include "util/clock.h"
+
+typedef enum TransferState
+{
+	TRANSFER_IDLE,
+	TRANSFER_RUNNING,
+	TRANSFER_ENDED,
+} TransferState;
 
 typedef struct HttpTransfer HttpTransfer;
 
@@ -30,11 +44,9 @@ struct HttpTransfer
 	const char *body_error; /* why an answer with a status has no body for us; or NULL */
 	char error[CURL_ERROR_SIZE];
 
-	/* For the engine, whose thread has all of the transfer while it runs. */
-	struct Sender *sender; /* NULL unless it is running */
-	struct Engine *engine; /* that it last ran on */
-	dlist_node node;
-	bool is_queued;
+	/* For the engine. */
+	TransferState state;
+	dlist_node node; /* in its list of those that have ended */
 	CURLcode code;
 	const char *host;
 	const char *refusal; /* why we cut it short, which libcurl cannot know; or NULL */
