@@ -134,13 +134,16 @@ like($listener->query_safe('SELECT 1'), qr/"orders" with payload.*order\.bulk/, 
 $listener->quit;
 like($node->sql($catch_up), qr/\A0+2b\|order\.bulk\|/, 'and read from after the cursor');
 
-my ($capture) = sql_of('capture');
+my ($capture, $uncapture) = sql_of('capture');
 $node->sql("UPDATE orders SET status = 'new'; $capture UPDATE orders SET status = 'paid'");
 is_deeply(
 	decode_json(
 		$node->sql(q{SELECT payload FROM saga_outbox.messages WHERE topic = 'order.changed'})),
 	decode_json(join '', grep { /"status"/ } json_of('capture')),
 	'capture.md: a change is captured as shown');
+$node->sql("$uncapture DELETE FROM orders");
+is($node->sql(q{SELECT count(*) FROM saga_outbox.messages WHERE topic = 'order.changed'}),
+	1, 'until the capture is ended');
 
 my ($python) = manual_blocks('clients', 'python');
 like(slurp_file('examples/clients/with_psycopg.py') =~ s/^    //mgr,
