@@ -82,8 +82,9 @@ my ($stock) = manual_blocks('undo', 'sql', %here);
 
 subtest 'undo.md' => sub {
 	my (undef, $local, $sell, $role, $other, $service, $serve, $gift) = open_page('undo');
-	$node->sql("$stock $local");
-	runs_as_shown($sell, 'in this database');
+	$node->add_admin('owner');
+	$node->sql("GRANT CREATE ON SCHEMA public TO owner; SET ROLE owner; $stock $local");
+	runs_as_shown("SET ROLE owner; $sell", 'in this database, with no superuser');
 
 	my $warehouse_sells = sub ($name) {
 		$remote->sql('UPDATE stock SET count = 5');
