@@ -6,6 +6,8 @@
 #include "postgres.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -71,6 +73,20 @@ read_backup_label(Datum *values, bool *nulls)
 	values[MARK_BACKUP_TIMELINE] = Int64GetDatum(strtoll(segment, NULL, 16));
 }
 
+/* A new file can get a deleted one's inode, but not its generation.  Zero if there are none. */
+static uint32
+control_file_generation(void)
+{
+	FILE *file = open_if_present(XLOG_CONTROL_FILE);
+	uint32 generation[2] = {0}; /* the request names a long, of which an int is written */
+
+	if (!file)
+		return 0;
+	(void) ioctl(fileno(file), FS_IOC_GETVERSION, generation);
+	FreeFile(file);
+	return generation[0];
+}
+
 /*
  * The server and its tools only ever write pg_control in place.  So it stays the same file through
  * a rename, a change of owner and a mount on another host, and becomes another one in a copy.
@@ -86,7 +102,7 @@ identify_control_file(Datum *values, bool *nulls)
 	nulls[MARK_INODE] = nulls[MARK_CREATED] = !known;
 	if (!known)
 		return;
-	values[MARK_INODE] = UInt64GetDatum(file.stx_ino);
+	values[MARK_INODE] = UInt64GetDatum(file.stx_ino ^ (uint64) control_file_generation() << 32);
 	values[MARK_CREATED] =
 		Int64GetDatum(file.stx_btime.tv_sec * INT64CONST(1000000000) + file.stx_btime.tv_nsec);
 }

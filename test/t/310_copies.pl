@@ -95,11 +95,28 @@ $original->stop;
 SKIP:
 {
 	my ($born) = PostgreSQL::Test::Utils::run_command(['stat', '--format=%W', "$data/global/pg_control"]);
-	skip 'this file system does not record when a file was made', 1 unless $born;
+	skip 'this file system does not record when a file was made', 2 unless $born;
 	unlink $data or die $!;
 	PostgreSQL::Test::Utils::system_or_bail('cp', '--archive', "$data.moved", $data);
 	$original->start;
 	is($original->sql($state), 'held', 'a plain copy of the stopped directory is held');
+	$original->sql('SELECT outbox_activate()');
+	$original->stop;
+
+	# A restore into an emptied directory often gets the numbers of the files that were deleted.
+	my $control = "$data/global/pg_control";
+	my ($number, $contents) = ((stat $control)[1], slurp_file($control));
+	unlink $control or die $!;
+	for my $try (map { "$control.$_" } 1 .. 5000)
+	{
+		PostgreSQL::Test::Utils::append_to_file($try, '');
+		last if (stat $try)[1] == $number && rename $try, $control;
+	}
+	skip 'this file system did not reuse the number of a file', 1 unless -e $control;
+	unlink glob "$control.*";
+	PostgreSQL::Test::Utils::append_to_file($control, $contents);
+	$original->start;
+	is($original->sql($state), 'held', 'also if its files have the old numbers');
 	$original->stop;
 }
 
