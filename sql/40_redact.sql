@@ -16,6 +16,11 @@ BEGIN
 
 	-- Keeps out a new sink, which could park a copy of what we have erased but not yet committed.
 	PERFORM FROM saga_outbox.installation FOR UPDATE;
+
+	-- Tools switch every table's triggers off and on, and without this one parked copies would stay.
+	IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'saga_outbox.erasures'::regclass AND tgname = 'at_commit' AND tgenabled <> 'A') THEN
+		ALTER TABLE saga_outbox.erasures ENABLE ALWAYS TRIGGER at_commit;
+	END IF;
 END $$;
 
 -- Returns the ids of the rows that meet a condition, which has $1 for a JSON object of values.

@@ -187,5 +187,14 @@ for my $case (
 	is("$before, " . holders($word), 'parked, ', "$call reaches its own");
 }
 
+# As after pg_restore --disable-triggers, in a session that gets round foreign keys.
+$node->sink('last', 'sql', function => 'quote_it', max_attempts => 1);
+$node->enqueue('last', '"upsilon"', key => 'last');
+$node->sink_shows('last', 'dead', 1, 'there is one more dead letter');
+$node->sql(
+	q{ALTER TABLE saga_outbox.erasures DISABLE TRIGGER ALL; ALTER TABLE saga_outbox.erasures ENABLE TRIGGER ALL;
+	  SET session_replication_role = replica; SELECT outbox_redact(key => 'last')});
+is(holders('upsilon'), '', 'it is erased after a tool has switched our triggers off and on');
+
 $node->finish;
 done_testing();
