@@ -80,8 +80,10 @@ BEGIN
 	PERFORM saga_outbox.prepare_installation();
 	PERFORM saga_outbox.repair_sequences();
 
-	-- A dump of 0.1.0 has the grants of 0.1.0.
-	PERFORM saga_outbox.extend_access();
+	-- A dump of 0.1.0 has the grants of 0.1.0.  At other times this would give back what has been revoked.
+	IF saga_outbox.hold_reason() = 'restore' THEN
+		PERFORM saga_outbox.extend_access();
+	END IF;
 
 	DELETE FROM saga_outbox.holds;
 	UPDATE saga_outbox.sink_definitions s SET installation = i.id

@@ -85,5 +85,9 @@ $node->sql("DROP OWNED BY remote; DROP ROLE remote; SELECT saga_cancel('$remote'
 is($node->saga_wait($remote) . ' ' . $receiver->count('web/thaw', 'requests'),
 	'compensated 1', 'a transaction that names no function needs no call');
 
+$node->refuses(
+	q{REVOKE EXECUTE ON FUNCTION outbox_adopt FROM heir; SET ROLE heir; SELECT outbox_hold(); SELECT outbox_activate(); SELECT outbox_adopt('heir')},
+	'permission denied for function outbox_adopt', 'an admin cannot take back a function that was revoked');
+
 $node->finish;
 done_testing();
