@@ -18,8 +18,8 @@
 static void
 close_channel(Channel *channel)
 {
-	if (channel->verifier)
-		http_driver.close(channel->verifier);
+	if (channel->config.verifier)
+		verifier_close(channel->config.verifier);
 	channel->config.driver->close(channel->connection);
 	MemoryContextDelete(channel->context);
 }
@@ -102,7 +102,7 @@ open_channel(Sink *sink, const Driver *driver, Jsonb *options)
 					   sink->name,
 					   sink->setup.owner,
 					   sink->setup.privileged,
-					   config->verifier_config != NULL,
+					   config->verifier != NULL,
 					   config->policy.timeout};
 
 	/* The parts of all shares add up to the whole. */
@@ -113,8 +113,8 @@ open_channel(Sink *sink, const Driver *driver, Jsonb *options)
 	if (sink->reads_files)
 		config_check(config, &facts);
 	channel->batch_size = driver->batch_size ? driver->batch_size(config->driver_config) : 1;
-	if (config->verifier_config)
-		channel->verifier = http_driver.open(config->verifier_config, &facts);
+	if (config->verifier)
+		verifier_open(config->verifier, &facts);
 	channel->connection = driver->open(config->driver_config, &facts);
 	return channel;
 }

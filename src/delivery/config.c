@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "delivery/config.h"
-#include "drivers/http/config.h"
 #include "log/filter.h"
 #include "util/secrets.h"
 
@@ -41,8 +40,7 @@ config_read(const Driver *driver, Jsonb *options)
 	options_read(options, groups, lengthof(groups));
 	policy_fill(&config.policy, &default_policy);
 	if (config.verify)
-		config.verifier_config = http_config_for_questions(
-			config.verify, driver == &http_driver ? config.driver_config : NULL);
+		config.verifier = verifier_make(config.verify, driver, config.driver_config);
 	return config;
 }
 
@@ -52,11 +50,7 @@ config_check(const SinkConfig *config, const SinkFacts *sink)
 {
 	if (config->driver->validate)
 		config->driver->validate(config->driver_config, sink);
-	if (config->verifier_config && config->driver->ordered)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a sink of kind %s cannot have option \"verify\"", config->driver->kind),
-				errdetail("Answers come in any order, and its messages must not."));
-	if (config->verifier_config)
-		http_driver.validate(config->verifier_config, sink);
+	if (config->verifier)
+		verifier_validate(config->verifier, sink);
 	(void) filter_parse_conditions(config->match_headers);
 }

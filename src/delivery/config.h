@@ -3,7 +3,7 @@
 #define DELIVERY_CONFIG_H
 
 #include "delivery/policy.h"
-#include "drivers/driver.h"
+#include "drivers/verify.h"
 
 typedef enum DeadLetterPolicy
 {
@@ -24,7 +24,7 @@ typedef struct SinkConfig
 
 	const Driver *driver;
 	void *driver_config;
-	void *verifier_config; /* for the http driver; NULL without "verify" */
+	Verifier *verifier; /* NULL without "verify" */
 } SinkConfig;
 
 extern const Option common_sink_options[];

@@ -83,7 +83,7 @@ parking_settle(Delivery *delivery, VerdictKind kind, TimestampTz next_attempt_at
 
 	/* A parked row that was not tried is right as it is. */
 	if (!delivery->parked || kind != VERDICT_BLOCKED ||
-		(delivery->in_doubt && sink->channel && sink->channel->verifier))
+		(delivery->in_doubt && sink->channel && sink->channel->config.verifier))
 		add_verdict(sink,
 					&(Verdict){delivery->parked ? delivery->message->id : delivery->message->slot,
 							   delivery->parked, delivery->in_doubt, kind, delivery->attempts,

@@ -113,9 +113,9 @@ prepare_request(Channel *channel, Delivery *delivery)
 	Request *request = &delivery->request;
 
 	delivery->channel = channel;
-	request->kind = topic_is_call(delivery->message->topic)   ? REQUEST_CALL
-					: delivery->in_doubt && channel->verifier ? REQUEST_QUESTION
-															  : REQUEST_DELIVERY;
+	request->kind = topic_is_call(delivery->message->topic)          ? REQUEST_CALL
+					: delivery->in_doubt && channel->config.verifier ? REQUEST_QUESTION
+																	 : REQUEST_DELIVERY;
 	request->message = delivery->message;
 	request->next = NULL;
 	request->attempt = delivery->attempts + 1;
@@ -191,7 +191,7 @@ submit(Sink *sink, Delivery *delivery, Instant now)
 		gather_batch(sink, delivery);
 	channel->in_flight++;
 	if (delivery->request.kind == REQUEST_QUESTION)
-		http_driver.submit(channel->verifier, &delivery->request);
+		verifier_ask(channel->config.verifier, &delivery->request);
 	else
 		channel->config.driver->submit(channel->connection, &delivery->request);
 }
@@ -231,8 +231,6 @@ send_for_sink(Sink *sink)
 	{
 		sink->channel->config.driver->flush(sink->channel->connection);
 		FAULT_POINT("sent %s", sink->name);
-		if (sink->channel->verifier)
-			http_driver.flush(sink->channel->verifier);
 		send_on_change(sink);
 	}
 	return again;

@@ -21,7 +21,6 @@ typedef struct Channel
 	Jsonb *options; /* with the contents of the files that they refer to */
 	SinkConfig config;
 	void *connection;
-	void *verifier; /* a connection of the http driver, or NULL */
 	int batch_size;
 	int in_flight; /* requests */
 } Channel;

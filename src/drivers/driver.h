@@ -63,7 +63,7 @@ typedef enum RequestKind
 {
 	REQUEST_DELIVERY,
 	REQUEST_CALL,     /* a saga's request: its body goes as it is, and its answer is wanted */
-	REQUEST_QUESTION, /* whether the receiver has the message; for the http driver only */
+	REQUEST_QUESTION, /* whether the receiver has the message: see verify.h */
 } RequestKind;
 
 typedef struct Request Request;

@@ -1,6 +1,10 @@
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
+
 #include "drivers/http/answer.h"
+#include "util/json.h"
+#include "util/json_repair.h"
 
 static Outcome
 judge_status(int status, Duration retry_after)
@@ -82,35 +86,22 @@ judge_failure(const HttpTransfer *transfer)
 					.no_effect = transfer->times_sent == 0};
 }
 
-/* A catch-all page answers 200 too, and to take that for a yes would lose the message. */
-static Report
-judge_question(const HttpTransfer *transfer, Report report, int status)
-{
-	const char *received = http_transfer_member(transfer, "received");
-	bool answered = report.outcome == OUTCOME_DELIVERED && received;
-
-	if (answered && pg_strcasecmp(received, "true") == 0)
-		return report;
-	if (status == 404 || (answered && pg_strcasecmp(received, "false") == 0))
-		return (Report){OUTCOME_RECALLED};
-	return (Report){OUTCOME_FAILED,
-					psprintf("could not verify: %s",
-							 report.error
-								 ? report.error
-								 : "the answer has no \"received\" that is true or false")};
-}
-
 Report
-http_answer_judge(const HttpTransfer *transfer, int status, RequestKind kind,
-				  const HttpConfig *config)
+http_answer_judge(const HttpTransfer *transfer, int status)
 {
 	Report report = status != 0 ? judge_answer(transfer, status) : judge_failure(transfer);
 
 	report.maybe_acted = transfer->times_sent > 1;
+	return report;
+}
 
-	/* Another host's outage is not the sink's, and must not stop messages that are in no doubt. */
-	bool sink_is_down = report.outcome == OUTCOME_UNREACHABLE && config->asks_own_host;
+char *
+http_answer_member(const char *answer, size_t size, const char *key)
+{
+	if (!answer)
+		return NULL;
 
-	return kind == REQUEST_QUESTION && !sink_is_down ? judge_question(transfer, report, status)
-													 : report;
+	RepairedJson json = json_repair(answer, size, PG_UTF8);
+
+	return json_text_member(json.utf8, json.size, key, true);
 }

@@ -3,8 +3,9 @@
 #define DRIVERS_HTTP_CONFIG_H
 
 #include "drivers/driver.h"
-#include "drivers/http/transfer.h"
+#include "util/url.h"
 
+/* In the URL for a question, the message's id takes its place. */
 #define ID_PLACEHOLDER "{id}"
 
 typedef enum HttpFormat
@@ -43,17 +44,7 @@ typedef struct HttpConfig
 	char *key_file;
 	char *key_password;
 	char *proxy;
-
-	bool asks_own_host; /* it is for questions, to where the sink sends */
 } HttpConfig;
-
-typedef struct HttpTarget
-{
-	const HttpConfig *config;
-	const char *url;
-	const char *first_hop; /* the host, or the proxy's */
-	HttpReuse *reuse;      /* NULL without TLS */
-} HttpTarget;
 
 extern const Option http_options[];
 
@@ -63,11 +54,11 @@ format_is_batch(HttpFormat format)
 	return format == FORMAT_BATCH || format == FORMAT_CLOUDEVENTS_BATCH;
 }
 
-extern void http_config_check(const void *options, const SinkFacts *sink);
+/* These raise an error that names the option.  The second also applies the address rule. */
+extern Url http_config_parse_url(const char *option, const char *text);
 extern void http_config_check_url(const char *option, const char *url);
-extern HttpConfig *http_config_for_questions(const char *verify, const HttpConfig *of_sink);
+
+/* Counts the ways to authenticate that the options give. */
 extern int http_config_count_credentials(const HttpConfig *config);
-extern HttpTarget http_config_target(const HttpConfig *config, const char *url);
-extern void http_config_prepare_transfer(const HttpTarget *target, HttpTransfer *transfer);
 
 #endif

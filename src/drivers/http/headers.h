@@ -2,6 +2,8 @@
 #ifndef DRIVERS_HTTP_HEADERS_H
 #define DRIVERS_HTTP_HEADERS_H
 
+#include <curl/curl.h>
+
 #include "drivers/http/body.h"
 #include "drivers/http/signature.h"
 

@@ -1,4 +1,18 @@
-/* The HTTP sink: one POST per message, or per batch. */
+/*
+ * The HTTP sink: one POST per message, per batch or per call, and one GET per question.
+ *
+ * Each request in flight has an Exchange, which goes through these states:
+ *
+ *              submit                    the answer comes, or the sink is closed
+ *     IDLE ────────────────► SENDING ───────────────────────────────────────────► IDLE
+ *       │                     ▲   │
+ *       │ submit,       token │   │ 401 to a token that was not just fetched
+ *       │ no token      comes │   ▼
+ *       └──────────────► AWAITING_TOKEN ── no token comes, or the sink is closed ─► IDLE
+ *
+ * An idle exchange keeps its libcurl handle, so that the sink's next request need not set the
+ * options again.
+ */
 #include "postgres.h"
 
 #include "commands/dbcommands.h"
@@ -7,116 +21,131 @@
 #include "utils/memutils.h"
 
 #include "drivers/call.h"
-#include "drivers/http/dtm.h"
 #include "drivers/http/answer.h"
+#include "drivers/http/dtm.h"
 #include "drivers/http/engine.h"
 #include "drivers/http/headers.h"
 #include "drivers/http/oauth.h"
+#include "drivers/http/target.h"
 #include "drivers/network.h"
 #include "util/ids.h"
 #include "util/text.h"
-#include "util/url.h"
 
-typedef struct Endpoint
+#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
+
+typedef struct HttpSink
 {
 	const HttpConfig *config;
 	HttpTarget target;
-	SinkFacts sink;
+	SinkFacts facts;
 	MemoryContext context;
 	SinkHeaders headers;
 	char *username; /* in UTF-8 */
 	char *password;
 	OAuth *oauth;
 	slist_head awaiting_token;
-} Endpoint;
+} HttpSink;
 
-/* One request at a time, on a libcurl handle that is kept for the next, of any sink. */
-typedef struct Post
+typedef enum ExchangeState
+{
+	EXCHANGE_IDLE,
+	EXCHANGE_AWAITING_TOKEN,
+	EXCHANGE_SENDING,
+} ExchangeState;
+
+/* One request and its answer.  Afterwards it is reused, by any sink. */
+typedef struct Exchange
 {
 	HttpTransfer transfer;
-	slist_node node;
-	Endpoint *endpoint; /* whose options the handle has; NULL for none */
-	Request *request;   /* NULL while it is idle */
+	ExchangeState state;
+	slist_node node;  /* in the list of those that are idle, or that await a token */
+	HttpSink *sink;   /* whose options the handle has; NULL for none */
+	Request *request; /* NULL while it is idle */
 	HttpBody body;
 	HttpHeaders headers;
-	bool aimed_elsewhere; /* the handle has the URL and time-out of its last request */
+	bool has_own_url; /* the handle has the URL and time-out of its last request */
 	uint32 token_generation;
 	bool token_is_new;
-} Post;
+} Exchange;
 
-static List *all_posts;
-static slist_head idle_posts;
+static List *all_exchanges;
+static slist_head idle_exchanges;
 
 static bool
-speaks_dtm(const Post *post)
+speaks_dtm(const Exchange *exchange)
 {
-	return post->endpoint->config->protocol == PROTOCOL_DTM &&
-		   post->request->kind != REQUEST_QUESTION;
+	return exchange->sink->config->protocol == PROTOCOL_DTM &&
+		   exchange->request->kind != REQUEST_QUESTION;
 }
 
 static void
-release(Post *post)
+release(Exchange *exchange)
 {
-	if (post->body.buffer)
-		pfree(post->body.buffer);
-	post->request = NULL;
-	slist_push_head(&idle_posts, &post->node);
+	Assert(exchange->state != EXCHANGE_IDLE && exchange->transfer.state == TRANSFER_IDLE);
+	if (exchange->body.buffer)
+		pfree(exchange->body.buffer);
+	exchange->state = EXCHANGE_IDLE;
+	exchange->request = NULL;
+	slist_push_head(&idle_exchanges, &exchange->node);
 	network_request_ended();
 }
 
 static void
-finish(Post *post, const Report *report)
+finish(Exchange *exchange, const Report *report)
 {
-	Request *request = post->request;
+	Request *request = exchange->request;
 
-	release(post);
+	release(exchange);
 	request->finish(request, report);
 }
 
 static void
-start(Post *post)
+start(Exchange *exchange)
 {
-	Endpoint *endpoint = post->endpoint;
-	const char *authorization = endpoint->oauth ? oauth_authorization(endpoint->oauth) : NULL;
+	HttpSink *sink = exchange->sink;
+	const char *authorization = sink->oauth ? oauth_authorization(sink->oauth) : NULL;
 
-	if (endpoint->oauth && !authorization)
+	if (sink->oauth && !authorization)
 	{
-		post->token_is_new = true;
-		slist_push_head(&endpoint->awaiting_token, &post->node);
+		exchange->state = EXCHANGE_AWAITING_TOKEN;
+		exchange->token_is_new = true;
+		slist_push_head(&sink->awaiting_token, &exchange->node);
 		return;
 	}
-	if (endpoint->oauth)
-		post->token_generation = oauth_generation(endpoint->oauth);
-	curl_easy_setopt(post->transfer.handle, CURLOPT_HTTPHEADER,
-					 http_headers_build(&post->headers, &endpoint->headers, post->request,
-										&post->body, authorization));
-	http_transfer_start(&post->transfer);
+	if (sink->oauth)
+		exchange->token_generation = oauth_generation(sink->oauth);
+	curl_easy_setopt(exchange->transfer.handle, CURLOPT_HTTPHEADER,
+					 http_headers_build(&exchange->headers, &sink->headers, exchange->request,
+										&exchange->body, authorization));
+	exchange->state = EXCHANGE_SENDING;
+	http_transfer_start(&exchange->transfer);
 }
 
 static void
-go_on_with_token(void *arg, const char *error)
+on_token(void *arg, const char *error)
 {
-	slist_head waiting = ((Endpoint *) arg)->awaiting_token;
+	slist_head waiting = ((HttpSink *) arg)->awaiting_token;
 
-	slist_init(&((Endpoint *) arg)->awaiting_token);
+	slist_init(&((HttpSink *) arg)->awaiting_token);
 	while (!slist_is_empty(&waiting))
 	{
-		Post *post = slist_container(Post, node, slist_pop_head_node(&waiting));
+		Exchange *exchange = slist_container(Exchange, node, slist_pop_head_node(&waiting));
 
+		Assert(exchange->state == EXCHANGE_AWAITING_TOKEN);
 		if (error)
-			finish(post, &(Report){OUTCOME_UNREACHABLE, error, .no_effect = true});
+			finish(exchange, &(Report){OUTCOME_UNREACHABLE, error, .no_effect = true});
 		else
-			start(post);
+			start(exchange);
 	}
 }
 
-/* Otherwise the status says all.  A question without a body has failed already. */
+/* Whether a body that could not be read makes the request fail, whatever its status was. */
 static bool
-needs_body(const Post *post, const Report *report)
+needs_body(const Exchange *exchange, const Report *report)
 {
-	const Request *request = post->request;
+	const Request *request = exchange->request;
 
-	return speaks_dtm(post) ||
+	return speaks_dtm(exchange) ||
 		   (report->outcome == OUTCOME_DELIVERED && request->kind == REQUEST_CALL &&
 			call_from_message(request->message).attempt.op == OP_ACTION);
 }
@@ -124,38 +153,66 @@ needs_body(const Post *post, const Report *report)
 static void
 end_transfer(HttpTransfer *transfer, int status)
 {
-	Post *post = (Post *) transfer;
+	Exchange *exchange = (Exchange *) transfer;
+
+	Assert(exchange->state == EXCHANGE_SENDING);
 
 	/* A token can be revoked before its time. */
-	if (status == 401 && post->endpoint->oauth && !post->token_is_new && transfer->times_sent == 1)
+	if (status == 401 && exchange->sink->oauth && !exchange->token_is_new &&
+		transfer->times_sent == 1)
 	{
-		oauth_reject(post->endpoint->oauth, post->token_generation);
-		post->token_is_new = true;
-		start(post);
+		oauth_reject(exchange->sink->oauth, exchange->token_generation);
+		exchange->token_is_new = true;
+		start(exchange);
 		return;
 	}
 
-	Report report =
-		http_answer_judge(transfer, status, post->request->kind, post->endpoint->config);
+	Report report = http_answer_judge(transfer, status);
 
-	if (transfer->body_error && needs_body(post, &report))
+	if (transfer->body_error && needs_body(exchange, &report))
 		report = (Report){OUTCOME_FAILED, transfer->body_error};
-	else if (status != 0 && speaks_dtm(post))
-		report = dtm_judge(post->request, report, status);
-	finish(post, &report);
+	else if (status != 0 && speaks_dtm(exchange))
+		report = dtm_judge(exchange->request, report, status);
+	finish(exchange, &report);
+}
+
+static void
+http_validate(const void *options, const SinkFacts *facts)
+{
+	const HttpConfig *config = options;
+
+	http_config_check_url("url", config->url);
+	if (config->proxy)
+		http_config_check_url("proxy", config->proxy);
+	if (config->headers)
+		http_headers_check(config->headers);
+	if (config->oauth2)
+		oauth_check(config->oauth2);
+	(void) signature_read_keys(config->secrets);
+
+	if (http_config_count_credentials(config) > 1)
+		refuse(errmsg("the sink has more than one way to authenticate"),
+			   errhint("Keep one of \"username\", \"bearer_token\", \"oauth2\", a user in the URL "
+					   "and an Authorization header, and set the others to null."));
+	if (config->protocol == PROTOCOL_DTM && config->format != FORMAT_PAYLOAD)
+		refuse(errmsg("protocol \"dtm\" needs format \"payload\""));
+	if (config->password && !config->username)
+		refuse(errmsg("option \"password\" needs \"username\""));
+	if (config->key_file && !config->cert_file)
+		refuse(errmsg("option \"key_file\" needs \"cert_file\""));
 }
 
 static void *
-http_open(const void *options, const SinkFacts *sink)
+http_open(const void *options, const SinkFacts *facts)
 {
 	const HttpConfig *config = options;
-	Endpoint *endpoint = palloc(sizeof(Endpoint));
+	HttpSink *sink = palloc(sizeof(HttpSink));
 	char *database = url_escape(text_to_utf8(get_database_name(MyDatabaseId)));
 
-	*endpoint = (Endpoint){
+	*sink = (HttpSink){
 		config,
-		http_config_target(config, config->url),
-		*sink,
+		http_target_make(config, config->url),
+		*facts,
 		CurrentMemoryContext,
 		{headers_list(config->headers), signature_read_keys(config->secrets),
 		 config->source ? text_to_utf8(config->source) : psprintf("/saga_outbox/%s", database),
@@ -165,37 +222,37 @@ http_open(const void *options, const SinkFacts *sink)
 		config->password ? text_to_utf8(config->password) : "",
 	};
 	if (config->oauth2)
-		endpoint->oauth = oauth_open(config, sink, go_on_with_token, endpoint);
-	return endpoint;
+		sink->oauth = oauth_open(config, facts, on_token, sink);
+	return sink;
 }
 
-static Post *
-take_idle_post(void)
+static Exchange *
+take_idle_exchange(void)
 {
-	if (!slist_is_empty(&idle_posts))
-		return slist_container(Post, node, slist_pop_head_node(&idle_posts));
+	if (!slist_is_empty(&idle_exchanges))
+		return slist_container(Exchange, node, slist_pop_head_node(&idle_exchanges));
 
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	Post *post = palloc0(sizeof(Post));
+	Exchange *exchange = palloc0(sizeof(Exchange));
 
-	post->transfer.on_done = end_transfer;
-	http_headers_init(&post->headers);
-	all_posts = lappend(all_posts, post);
+	exchange->transfer.on_done = end_transfer;
+	http_headers_init(&exchange->headers);
+	all_exchanges = lappend(all_exchanges, exchange);
 	MemoryContextSwitchTo(caller);
-	return post;
+	return exchange;
 }
 
 static void
-assign(Post *post, Endpoint *endpoint)
+assign(Exchange *exchange, HttpSink *sink)
 {
-	post->endpoint = endpoint;
-	post->aimed_elsewhere = false;
-	http_config_prepare_transfer(&endpoint->target, &post->transfer);
-	http_transfer_set_timeout(&post->transfer, endpoint->sink.timeout);
-	if (endpoint->username)
+	exchange->sink = sink;
+	exchange->has_own_url = false;
+	http_target_prepare(&sink->target, &exchange->transfer);
+	http_transfer_set_timeout(&exchange->transfer, sink->facts.timeout);
+	if (sink->username)
 	{
-		curl_easy_setopt(post->transfer.handle, CURLOPT_USERNAME, endpoint->username);
-		curl_easy_setopt(post->transfer.handle, CURLOPT_PASSWORD, endpoint->password);
+		curl_easy_setopt(exchange->transfer.handle, CURLOPT_USERNAME, sink->username);
+		curl_easy_setopt(exchange->transfer.handle, CURLOPT_PASSWORD, sink->password);
 	}
 }
 
@@ -213,54 +270,56 @@ url_with_path(const char *url, const char *path)
 					query_length - 1, url + query_at + 1);
 }
 
+/* Sets the URL and the time-out, for a request that does not take the sink's as they are. */
 static void
-aim(Post *post)
+set_url(Exchange *exchange)
 {
-	const Request *request = post->request;
-	const char *url = post->endpoint->config->url;
+	const Request *request = exchange->request;
+	const char *url = exchange->sink->config->url;
 	Call call = request->kind == REQUEST_CALL ? call_from_message(request->message) : (Call){0};
 
 	if (request->kind == REQUEST_QUESTION)
 		url = text_replace(url, ID_PLACEHOLDER, uuid_text(&request->message->id));
 	else if (call.path)
 		url = url_with_path(url, call.path);
-	if (speaks_dtm(post))
+	if (speaks_dtm(exchange))
 		url = dtm_url(url, request);
-	curl_easy_setopt(post->transfer.handle, CURLOPT_URL, url);
-	http_transfer_set_timeout(&post->transfer,
-							  call.timeout > 0 ? call.timeout : post->endpoint->sink.timeout);
-	post->aimed_elsewhere = request->kind != REQUEST_DELIVERY;
+	curl_easy_setopt(exchange->transfer.handle, CURLOPT_URL, url);
+	http_transfer_set_timeout(&exchange->transfer,
+							  call.timeout > 0 ? call.timeout : exchange->sink->facts.timeout);
+	exchange->has_own_url = request->kind != REQUEST_DELIVERY;
 }
 
 static void
 http_submit(void *connection, Request *request)
 {
-	Endpoint *endpoint = connection;
-	Post *post = take_idle_post();
+	HttpSink *sink = connection;
+	Exchange *exchange = take_idle_exchange();
 
-	if (post->endpoint != endpoint)
-		assign(post, endpoint);
+	Assert(exchange->state == EXCHANGE_IDLE);
+	if (exchange->sink != sink)
+		assign(exchange, sink);
 	network_request_began();
-	post->request = request;
-	post->token_is_new = false;
-	http_transfer_keep_answer(&post->transfer,
-							  request->kind != REQUEST_DELIVERY || speaks_dtm(post));
-	post->transfer.sends_once = request->kind == REQUEST_DELIVERY && endpoint->sink.verifies;
-	post->body = http_body_make(request, endpoint->config->format, endpoint->headers.source,
-								endpoint->context);
-	if (speaks_dtm(post) && request->kind == REQUEST_CALL)
-		post->body = dtm_body(request, endpoint->context);
-	if (request->kind != REQUEST_DELIVERY || post->aimed_elsewhere || speaks_dtm(post))
-		aim(post);
-	if (post->body.content_type)
+	exchange->request = request;
+	exchange->token_is_new = false;
+	http_transfer_keep_answer(&exchange->transfer,
+							  request->kind != REQUEST_DELIVERY || speaks_dtm(exchange));
+	exchange->transfer.sends_once = request->kind == REQUEST_DELIVERY && sink->facts.verifies;
+	exchange->body =
+		http_body_make(request, sink->config->format, sink->headers.source, sink->context);
+	if (speaks_dtm(exchange) && request->kind == REQUEST_CALL)
+		exchange->body = dtm_body(request, sink->context);
+	if (request->kind != REQUEST_DELIVERY || exchange->has_own_url || speaks_dtm(exchange))
+		set_url(exchange);
+	if (exchange->body.content_type)
 	{
-		curl_easy_setopt(post->transfer.handle, CURLOPT_POSTFIELDS, post->body.bytes);
-		curl_easy_setopt(post->transfer.handle, CURLOPT_POSTFIELDSIZE_LARGE,
-						 (curl_off_t) post->body.size);
+		curl_easy_setopt(exchange->transfer.handle, CURLOPT_POSTFIELDS, exchange->body.bytes);
+		curl_easy_setopt(exchange->transfer.handle, CURLOPT_POSTFIELDSIZE_LARGE,
+						 (curl_off_t) exchange->body.size);
 	}
 	else
-		curl_easy_setopt(post->transfer.handle, CURLOPT_HTTPGET, 1L);
-	start(post);
+		curl_easy_setopt(exchange->transfer.handle, CURLOPT_HTTPGET, 1L);
+	start(exchange);
 }
 
 static void
@@ -272,23 +331,23 @@ http_flush(void *connection)
 static void
 http_close(void *connection)
 {
-	Endpoint *endpoint = connection;
+	HttpSink *sink = connection;
 	ListCell *cell;
 
-	foreach(cell, all_posts)
+	foreach(cell, all_exchanges)
 	{
-		Post *post = lfirst(cell);
+		Exchange *exchange = lfirst(cell);
 
-		if (post->endpoint != endpoint)
+		if (exchange->sink != sink)
 			continue;
-		post->endpoint = NULL;
-		if (!post->request)
+		exchange->sink = NULL;
+		if (exchange->state == EXCHANGE_IDLE)
 			continue;
-		http_transfer_cancel(&post->transfer);
-		release(post);
+		http_transfer_cancel(&exchange->transfer);
+		release(exchange);
 	}
-	if (endpoint->oauth)
-		oauth_close(endpoint->oauth);
+	if (sink->oauth)
+		oauth_close(sink->oauth);
 }
 
 static int
@@ -305,7 +364,7 @@ const Driver http_driver = {
 	.config_size = sizeof(HttpConfig),
 	.default_concurrency = 64,
 	.connects_per_request = true,
-	.validate = http_config_check,
+	.validate = http_validate,
 	.batch_size = http_batch_size,
 	.open = http_open,
 	.submit = http_submit,

@@ -1,8 +1,9 @@
 #include "postgres.h"
 
+#include "drivers/http/answer.h"
 #include "drivers/http/oauth.h"
+#include "drivers/http/target.h"
 #include "util/text.h"
-#include "util/url.h"
 
 #define MAX_TOKEN_SIZE 16384
 #define LONGEST_LIFE_SECONDS 86400
@@ -80,17 +81,19 @@ is_word(const char *text, size_t max_size)
 static const char *
 take_token(OAuth *oauth, int status)
 {
-	const char *token = http_transfer_member(&oauth->transfer, "access_token");
-	const char *life = http_transfer_member(&oauth->transfer, "expires_in");
-	const char *code = http_transfer_member(&oauth->transfer, "error");
+	const HttpTransfer *transfer = &oauth->transfer;
+	const char *token =
+		http_answer_member(transfer->answer, transfer->answer_length, "access_token");
+	const char *life = http_answer_member(transfer->answer, transfer->answer_length, "expires_in");
+	const char *code = http_answer_member(transfer->answer, transfer->answer_length, "error");
 
 	if (status == 0)
-		return oauth->transfer.error;
+		return transfer->error;
 	if (status != 200)
 		return is_word(code, 40) ? psprintf("HTTP %d %s", status, code)
 								 : psprintf("HTTP %d", status);
-	if (oauth->transfer.body_error)
-		return oauth->transfer.body_error;
+	if (transfer->body_error)
+		return transfer->body_error;
 	if (!is_word(token, MAX_TOKEN_SIZE))
 		return "the answer has no access_token";
 
@@ -113,6 +116,7 @@ finish_asking(HttpTransfer *transfer, int status)
 	Instant now = clock_now();
 	Duration left = oauth->use_until - now;
 
+	Assert(oauth->asking);
 	oauth->asking = false;
 	if (error && left > 0)
 	{
@@ -152,9 +156,9 @@ oauth_open(const HttpConfig *http, const SinkFacts *sink, TokenHandler handler, 
 	add_field(form, "scope", config.scope);
 	add_field(form, "audience", config.audience);
 
-	HttpTarget target = http_config_target(http, config.token_url);
+	HttpTarget target = http_target_make(http, config.token_url);
 
-	http_config_prepare_transfer(&target, &oauth->transfer);
+	http_target_prepare(&target, &oauth->transfer);
 	http_transfer_keep_answer(&oauth->transfer, true);
 	http_transfer_set_timeout(&oauth->transfer, sink->timeout);
 	if (config.client_auth == CLIENT_AUTH_BASIC)

@@ -1,12 +1,8 @@
 /* Nothing that libcurl calls back may raise an error, so answers are kept with realloc(). */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
-
 #include "drivers/driver.h"
 #include "drivers/http/engine.h"
-#include "util/json.h"
-#include "util/json_repair.h"
 
 /* Headers count as well as the decoded body, so no answer is endless. */
 static bool
@@ -135,18 +131,6 @@ http_transfer_keep_answer(HttpTransfer *transfer, bool keep)
 	if (keep != transfer->keeps_answer)
 		curl_easy_setopt(transfer->handle, CURLOPT_ACCEPT_ENCODING, keep ? "" : NULL);
 	transfer->keeps_answer = keep;
-}
-
-/* During on_done: the text of a member of the JSON answer, or NULL. */
-char *
-http_transfer_member(const HttpTransfer *transfer, const char *key)
-{
-	if (!transfer->answer)
-		return NULL;
-
-	RepairedJson json = json_repair(transfer->answer, transfer->answer_length, PG_UTF8);
-
-	return json_text_member(json.utf8, json.size, key, true);
 }
 
 void

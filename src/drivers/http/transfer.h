@@ -56,7 +56,6 @@ struct HttpTransfer
 extern void http_transfer_prepare(HttpTransfer *transfer, const char *host_to_connect_to);
 extern void http_transfer_set_timeout(HttpTransfer *transfer, Duration timeout);
 extern void http_transfer_keep_answer(HttpTransfer *transfer, bool keep);
-extern char *http_transfer_member(const HttpTransfer *transfer, const char *key);
 extern void http_transfer_start(HttpTransfer *transfer);
 extern void http_transfer_cancel(HttpTransfer *transfer);
 extern void http_transfer_destroy(HttpTransfer *transfer);

@@ -1,0 +1,20 @@
+/* How to reach one URL of a sink: through which proxy, and with which certificates. */
+#ifndef DRIVERS_HTTP_TARGET_H
+#define DRIVERS_HTTP_TARGET_H
+
+#include "drivers/http/config.h"
+#include "drivers/http/transfer.h"
+
+typedef struct HttpTarget
+{
+	const HttpConfig *config;
+	const char *url;
+	const char *first_hop; /* the host, or the proxy's */
+	HttpReuse *reuse;      /* NULL without TLS */
+} HttpTarget;
+
+/* The URL is the sink's own, or its token service's. */
+extern HttpTarget http_target_make(const HttpConfig *config, const char *url);
+extern void http_target_prepare(const HttpTarget *target, HttpTransfer *transfer);
+
+#endif
