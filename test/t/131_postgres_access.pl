@@ -109,7 +109,7 @@ delivers('one who sets its connection does');
 
 $node->sql(creating(conninfo => $remote->conninfo('user=guest'), receipts => '"Our receipts"'));
 is_down('could not create table.*permission denied', 'a role that cannot create the receipts');
-my ($table) = grep { /CREATE TABLE/ } manual_blocks(
+my ($table) = grep { /received_at/ } manual_blocks(
 	'databases', 'sql',
 	saga_outbox_receipts => '"Our receipts"',
 	'ledger.example' => '127.0.0.1');
