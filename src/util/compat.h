@@ -8,10 +8,14 @@
 
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
+#define CompatIndexUpdates TU_UpdateIndexes
+#define COMPAT_UPDATE_ALL_INDEXES TU_All
 #define compat_can_set_role member_can_set_role
 #define compat_make_range(type, lower, upper) make_range(type, lower, upper, false, NULL)
 #define compat_owns_schema(schema, role) object_ownercheck(NamespaceRelationId, schema, role)
 #else
+#define CompatIndexUpdates bool
+#define COMPAT_UPDATE_ALL_INDEXES true
 #define compat_can_set_role is_member_of_role
 #define compat_make_range(type, lower, upper) make_range(type, lower, upper, false)
 #define compat_owns_schema pg_namespace_ownercheck

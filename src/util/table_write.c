@@ -11,6 +11,7 @@
 
 #include "util/catalog.h"
 #include "util/citus.h"
+#include "util/compat.h"
 #include "util/table.h"
 
 /* More than any of our tables has by itself. */
@@ -70,8 +71,9 @@ check_index(Relation index, const TupleTableSlot *row)
 	return membership;
 }
 
+/* For an update, a full index page is first cleared of old versions, and only then split. */
 static void
-add_index_entry(Relation table, Relation index, TupleTableSlot *row)
+add_index_entry(Relation table, Relation index, TupleTableSlot *row, bool is_update)
 {
 	IndexInfo info = {.type = T_IndexInfo, .ii_Context = CurrentMemoryContext};
 	Datum values[INDEX_MAX_KEYS];
@@ -80,21 +82,41 @@ add_index_entry(Relation table, Relation index, TupleTableSlot *row)
 	for (int i = 0; i < index->rd_index->indnatts; i++)
 		values[i] = slot_getattr(row, index->rd_index->indkey.values[i], &nulls[i]);
 	index_insert(index, values, nulls, &row->tts_tid, table,
-				 index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, &info);
+				 index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, is_update,
+				 &info);
 }
 
-/* Setting up the executor costs more than the insert, and a table as we made it needs none. */
+/* False for a HOT update, which needs no index entries. */
 static bool
-try_plain_insert(Relation table, TupleTableSlot *row)
+write_tuple(Relation table, const ItemPointerData *old, TupleTableSlot *row)
 {
+	CompatIndexUpdates updates;
+
+	if (!old)
+	{
+		simple_table_tuple_insert(table, row);
+		return true;
+	}
+	CheckCmdReplicaIdentity(table, CMD_UPDATE);
+	simple_table_tuple_update(table, unconstify(ItemPointerData *, old), row, InvalidSnapshot,
+							  &updates);
+	return updates == COMPAT_UPDATE_ALL_INDEXES;
+}
+
+/* Setting up the executor costs more than the write, and a table as we made it needs none. */
+static bool
+try_plain_write(Relation table, const ItemPointerData *old, TupleTableSlot *row)
+{
+	const TriggerDesc *triggers = table->trigdesc;
 	const TupleConstr *constraints = RelationGetDescr(table)->constr;
 	List *oids = RelationGetIndexList(table);
 	Relation indexes[MAX_PLAIN_INDEXES];
 	Membership memberships[MAX_PLAIN_INDEXES];
 	int opened = 0;
-	bool plain = list_length(oids) <= MAX_PLAIN_INDEXES &&
-				 !(table->trigdesc && table->trigdesc->trig_insert_after_row) &&
-				 !(constraints && constraints->num_check > 0);
+	bool plain =
+		list_length(oids) <= MAX_PLAIN_INDEXES &&
+		!(triggers && (old ? triggers->trig_update_after_row : triggers->trig_insert_after_row)) &&
+		!(constraints && constraints->num_check > 0);
 
 	for (; plain && opened < list_length(oids); opened++)
 	{
@@ -102,12 +124,13 @@ try_plain_insert(Relation table, TupleTableSlot *row)
 		memberships[opened] = check_index(indexes[opened], row);
 		plain = memberships[opened] != INDEX_NEEDS_EXECUTOR;
 	}
-	if (plain)
-		simple_table_tuple_insert(table, row);
+
+	bool needs_entries = plain && write_tuple(table, old, row);
+
 	for (int i = 0; i < opened; i++)
 	{
-		if (plain && memberships[i] == INDEX_TAKES_ROW)
-			add_index_entry(table, indexes[i], row);
+		if (needs_entries && memberships[i] == INDEX_TAKES_ROW)
+			add_index_entry(table, indexes[i], row, old != NULL);
 		index_close(indexes[i], NoLock);
 	}
 	list_free(oids);
@@ -201,7 +224,7 @@ table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *colu
 		row->tts_isnull[i] = columns[i].isnull;
 	}
 	ExecStoreVirtualTuple(row);
-	if (old || !try_plain_insert(relation, row))
+	if (!try_plain_write(relation, old, row))
 		write_through_executor(relation, old, row);
 	ExecDropSingleTupleTableSlot(row);
 	table_close(relation, NoLock);
