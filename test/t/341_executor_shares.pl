@@ -22,7 +22,7 @@ $node->define($_, [sql_step('a')], timeout => '1h') for qw(slow other quick);
 $node->define('remote',
 	[http_step('a'), sql_step('nap', action => { sleep => '50ms' }, compensation => undef), signal_step('go')]);
 $node->define('urgent', [sql_step('a')], deadline => '100ms');
-$node->sql_sink($_, timeout => '1h') for qw(sink quick);
+$node->sql_sink($_, timeout => '1h', concurrency => 1024) for qw(sink quick);
 
 sub lingering
 {
@@ -63,9 +63,12 @@ $node->sql(q{DELETE FROM broken WHERE what <> 'sink'});
 $node->all_end('slow', 'completed 5000', 'the slow sagas end');
 $node->all_end('other', 'completed 3', 'all of them');
 
-$node->enqueue('sink', $_, headers => { run => q{SELECT linger('sink')} }) for 1 .. 6;
+$node->sql(sprintf q{SELECT outbox_enqueue('sink', to_jsonb(n), headers => %s) FROM generate_series(1, 1100) n},
+	$node->literals({ run => q{SELECT linger('sink')} }));
 lingering(3, 'one sink takes all places but one');
 $node->ends($node->start_saga('quick'), 'completed: a:succeeded', 'and a saga runs');
+$node->enqueue('quick', 2);
+eventually(sub { $node->handled('quick') }, '1 2', 'as does another sink, whatever the backlog');
 $node->sql('DELETE FROM broken');
 $node->drain('sink');
 
