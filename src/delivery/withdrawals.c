@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "utils/array.h"
-#include "utils/lsyscache.h"
 
 #include "delivery/calls.h"
 #include "delivery/channel.h"
@@ -31,7 +30,7 @@ withdrawals_request(const pg_uuid_t *id)
 
 	if (catalog()->outdated)
 		return;
-	table_write_row(get_relname_relid("withdrawals", catalog()->schema), NULL,
+	table_write_row(catalog()->withdrawals, NULL,
 					ARGUMENTS(argument(UUIDPGetDatum(id)), null, null), 3);
 	table_write_row(
 		catalog()->requests, NULL,

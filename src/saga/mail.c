@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -214,6 +213,5 @@ mail_take(const pg_uuid_t *saga)
 List *
 mail_take_set_aside(const pg_uuid_t *saga)
 {
-	return take_from(get_relname_relid("saga_mail_aside", catalog()->schema),
-					 "saga_mail_aside_saga", saga);
+	return take_from(catalog()->saga_mail_aside, "saga_mail_aside_saga", saga);
 }

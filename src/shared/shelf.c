@@ -170,7 +170,7 @@ shelf_offer(Shelf *shelf, const ShelfItem *item)
 	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
 
 	int16 *link = find_link(shelf, &item->id);
-	int16 index = *link == NO_ENTRY ? shelf->entries[LIST_FREE].next : *link;
+	int16 index = (int16) (*link == NO_ENTRY ? shelf->entries[LIST_FREE].next : *link);
 	Entry *entry = &shelf->entries[index];
 
 	if (*link != NO_ENTRY)

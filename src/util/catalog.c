@@ -111,6 +111,7 @@ find_relations(void)
 	cached.parked = find_relation("parked");
 	cached.position_sequence = find_relation("positions");
 	cached.losses = find_relation("losses");
+	cached.withdrawals = find_relation("withdrawals");
 	cached.receipts = find_relation("receipts");
 	cached.shelves = find_relation("shelves");
 	cached.refusals = find_relation("refusals");
@@ -118,6 +119,7 @@ find_relations(void)
 	cached.saga_runs = find_relation("saga_runs");
 	cached.saga_entries = find_relation("saga_entries");
 	cached.saga_mail = find_relation("saga_mail");
+	cached.saga_mail_aside = find_relation("saga_mail_aside");
 	cached.saga_keys = find_relation("saga_keys");
 	cached.inbox = find_relation("inbox");
 	cached.barriers = find_relation("barriers");
@@ -234,7 +236,8 @@ catalog_try_lock(void)
 		found->progress,  found->parked,       found->receipts,         found->saga_definitions,
 		found->saga_runs, found->saga_entries, found->saga_mail,        found->saga_keys,
 		found->inbox,     found->barriers,     found->shelves,          found->refusals,
-		found->censuses,  found->installation, found->servers,          found->losses};
+		found->censuses,  found->withdrawals,  found->installation,     found->servers,
+		found->losses};
 
 	return try_lock_tables(found->segments, SEGMENT_COUNT) &&
 				   try_lock_tables(tables, lengthof(tables))

@@ -33,6 +33,7 @@ typedef struct Catalog
 	Oid subscriptions;
 	Oid progress;
 	Oid parked;
+	Oid withdrawals;
 	Oid losses;
 	Oid receipts;
 	Oid shelves;
@@ -41,6 +42,7 @@ typedef struct Catalog
 	Oid saga_runs;
 	Oid saga_entries;
 	Oid saga_mail;
+	Oid saga_mail_aside;
 	Oid saga_keys;
 	Oid inbox;
 	Oid barriers;

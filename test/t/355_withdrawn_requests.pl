@@ -8,7 +8,7 @@ use Outbox::Test;
 
 my $node = Outbox::Coordinator->launch;
 my $receiver = Outbox::Receiver->new;
-$node->http_sink('web', $receiver, topics => '{web}', concurrency => 4);
+$node->http_sink('web', $receiver, topics => '{web}', concurrency => 4, rate_limit => 400);
 $node->sync;
 my @steps = (sql_step('a'), http_step('b'));
 
@@ -58,7 +58,7 @@ is($receiver->count('web/b', 'requests'), 0, 'none of them is sent when the sink
 
 my $busy = Outbox::Receiver->new;
 $busy->rules({ status => 429, headers => { 'retry-after' => 3600 } });
-$node->http_sink('busy', $busy, max_backoff => '1h');
+$node->http_sink('busy', $busy, max_backoff => '1h', concurrency => 1);
 $node->enqueue('busy', 1);
 $node->sink_shows('busy', 'state', 'throttled', 'a sink takes nothing for an hour');
 $id = start_waiting([ sql_step('a'), http_step('b', sink => 'busy') ], 'busy');
@@ -70,7 +70,6 @@ $node->define('race', [ http_step('r') ]);
 $node->call('outbox_pause', 'web');
 $node->start_sagas(200, 'race');
 $node->sink_shows('web', 'pending', 200, 'many requests wait');
-$node->alter_sink('web', rate_limit => 400);
 $node->call('outbox_resume', 'web');
 wait_until('the first is sent', sub { $receiver->count('web/r', 'requests') });
 $node->sql(
