@@ -16,8 +16,9 @@ checker=${1:-}
 [[ $checker =~ ^(sanitize|valgrind)$ ]] || die "usage: $0 sanitize|valgrind [SUITE...]"
 [[ $checker == valgrind ]] ||
 	export COPT='-g -fsanitize=address,undefined -fno-sanitize-recover=all'
-"$SCRIPT_DIR/libraries.sh" "$TREE"/test/t/*.pl
-"$SCRIPT_DIR/observers.sh" "$TREE"/test/t/*.pl
+mapfile -t files < <(find "$TREE/test/t" -name '*.pl')
+"$SCRIPT_DIR/libraries.sh" "${files[@]}"
+"$SCRIPT_DIR/observers.sh" "${files[@]}"
 PG=checked enter_sandbox "$@"
 shift
 reports=$SANDBOX/reports

@@ -3,9 +3,9 @@
 #
 # Usage: test.sh [SUITE...]     or     make test TESTS='SUITE...'
 #
-# A suite is "unit", "installcheck" (pg_regress and isolation specs), "tap", or any part of a file
-# name in test/t, such as "020" or "http". The default is everything. PG=18 chooses that
-# version of the server: see server.sh.
+# A suite is "unit", "installcheck" (pg_regress and isolation specs), "tap", a folder of test/t such
+# as "http", or any part of a file's name there, such as "retries". The default is everything.
+# PG=18 chooses that version of the server: see server.sh.
 
 # shellcheck source=test/scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -50,20 +50,35 @@ run_tap() {
 		prove --timer --jobs "${TEST_JOBS:-3}" -I "$modules" -I test/lib "$@"
 }
 
+# add_files SUITE: a folder's name or a file's whole name means only that folder or file.
+add_files() {
+	local name pattern matches
+	name=$(basename "$1" .pl)
+	for pattern in "*/t/$name/*.pl" "*/$name.pl"; do
+		mapfile -t matches < <(find test/t -path "$pattern" | sort)
+		((${#matches[@]} == 0)) || break
+	done
+	((${#matches[@]} > 0)) || mapfile -t matches < <(find test/t -name "*$name*.pl" | sort)
+	((${#matches[@]} > 0)) || die "no test is named like $1"
+	files+=("${matches[@]}")
+}
+
+mapfile -t TAP_FILES < <(find test/t -name '*.pl' | sort)
 read -ra suites <<<"${*:-${TESTS:-unit installcheck tap}}"
 others=()
 files=()
 for suite in "${suites[@]}"; do
 	case $suite in
 	unit | installcheck) others+=("$suite") ;;
-	tap) files+=(test/t/*.pl) ;;
-	*)
-		matches=(test/t/*"$(basename "$suite" .pl)"*.pl)
-		[[ -e ${matches[0]} ]] || die "no test is named like $suite"
-		files+=("${matches[@]}")
-		;;
+	tap) files+=("${TAP_FILES[@]}") ;;
+	*) add_files "$suite" ;;
 	esac
 done
+
+# Logs and data directories are named after their test, so two of one name would share them.
+mapfile -t files < <(printf '%s\n' "${files[@]}" | awk 'NF && !seen[$0]++')
+twins=$(basename --multiple "${TAP_FILES[@]}" | sort | uniq --repeated)
+[[ -z $twins ]] || die "several tests are named $twins"
 
 "$SCRIPT_DIR/libraries.sh" "${files[@]}"
 "$SCRIPT_DIR/observers.sh" "${files[@]}"
