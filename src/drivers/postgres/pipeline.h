@@ -1,9 +1,9 @@
 /* One connection of a postgres sink.  It runs a script at a time, in one round trip. */
-#ifndef DRIVERS_REMOTE_LINK_H
-#define DRIVERS_REMOTE_LINK_H
+#ifndef DRIVERS_POSTGRES_PIPELINE_H
+#define DRIVERS_POSTGRES_PIPELINE_H
 
-#include "drivers/remote_dial.h"
-#include "drivers/remote_script.h"
+#include "drivers/postgres/connect.h"
+#include "drivers/postgres/script.h"
 
 #define MAX_NAMED_STATEMENTS 32
 

@@ -8,7 +8,7 @@
 #include "utils/memutils.h"
 
 #include "drivers/network.h"
-#include "drivers/remote_link.h"
+#include "drivers/postgres/pipeline.h"
 #include "util/event_loop.h"
 #include "util/text.h"
 #include "util/thread.h"

@@ -1,7 +1,7 @@
 #include "postgres.h"
 
 #include "drivers/call.h"
-#include "drivers/remote_script.h"
+#include "drivers/postgres/script.h"
 #include "util/ids.h"
 
 /* A batch that has to wait falls apart, so batches hold up little and never deadlock for long. */

@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "drivers/network.h"
-#include "drivers/remote_dial.h"
+#include "drivers/postgres/connect.h"
 #include "util/text.h"
 
 #define MAX_PARAMETERS 96

@@ -2,8 +2,8 @@
  * The statements with which a postgres sink carries out a request.  A receipt commits with the
  * function's work in the other database, which makes a repeat harmless.
  */
-#ifndef DRIVERS_REMOTE_SCRIPT_H
-#define DRIVERS_REMOTE_SCRIPT_H
+#ifndef DRIVERS_POSTGRES_SCRIPT_H
+#define DRIVERS_POSTGRES_SCRIPT_H
 
 #include "drivers/driver.h"
 

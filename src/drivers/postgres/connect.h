@@ -1,6 +1,6 @@
 /* Connects to the database of a postgres sink, and decides whose identity may be used for that. */
-#ifndef DRIVERS_REMOTE_DIAL_H
-#define DRIVERS_REMOTE_DIAL_H
+#ifndef DRIVERS_POSTGRES_CONNECT_H
+#define DRIVERS_POSTGRES_CONNECT_H
 
 #include <libpq-fe.h>
 

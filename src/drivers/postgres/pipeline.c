@@ -4,7 +4,7 @@
 
 #include "common/hashfn.h"
 
-#include "drivers/remote_link.h"
+#include "drivers/postgres/pipeline.h"
 #include "util/user_function.h"
 
 #define READ_ONLY_TRANSACTION "25006"
