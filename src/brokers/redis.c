@@ -124,7 +124,7 @@ is_error(const redisReply *reply, const char *start)
 
 /* Of the answers to the greeting, only HELLO's is an array. */
 static const char *
-objection(const redisReply *reply)
+login_error(const redisReply *reply)
 {
 	for (size_t i = 0; reply->type == REDIS_REPLY_ARRAY && i < reply->elements; i++)
 		if (reply->element[i]->type == REDIS_REPLY_STRING &&
@@ -146,7 +146,7 @@ ask(Redis *redis, int count, const char **words)
 	if (!reply)
 		return false;
 
-	const char *problem = objection(reply);
+	const char *problem = login_error(reply);
 
 	if (problem)
 		saga_outbox_break(redis->wire.line, "%s", problem);

@@ -106,7 +106,7 @@ note_call(Window *window, Delivery *delivery)
 	Call call = call_from_message(delivery->message);
 
 	delivery->urgency = (int8) call_urgency(&call);
-	window->expects_urgent_calls |= (call.traits & (CALL_UNDO | CALL_TWO_PHASE)) != 0;
+	window->expects_urgent_calls |= (call.traits & CALL_STEP_LOCKS) != 0;
 }
 
 /* Adds a copy of the model behind any others of its key, and references its message. */

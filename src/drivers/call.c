@@ -11,7 +11,7 @@
 
 const char *const op_names[] = {"action", "compensation", "confirm", NULL};
 
-/* The same for every attempt. */
+/* The key is the same for every attempt of one op. */
 char *
 call_idempotency_key(const AttemptId *attempt)
 {
@@ -106,6 +106,6 @@ int
 call_urgency(const Call *call)
 {
 	if (call->attempt.op != OP_ACTION)
-		return call->traits & (CALL_UNDO | CALL_TWO_PHASE) ? 2 : 0;
+		return call->traits & CALL_STEP_LOCKS ? 2 : 0;
 	return call->traits & CALL_HOLDS_LOCKS ? 1 : 0;
 }

@@ -14,16 +14,20 @@ typedef enum Op
 	OP_COUNT,
 } Op;
 
+/* These bits are stored.  A driver can define further ones, as postgres/call_traits.h does. */
 typedef enum CallTrait
 {
-	CALL_SHARES_SINK = 0x1, /* with its step's action */
-	CALL_TCC = 0x2,         /* its step has a confirm */
-	CALL_UNDO = 0x4,        /* its step is undone automatically, in the sink's database */
-	CALL_TWO_PHASE = 0x8,
-	CALL_HOLDS_LOCKS = 0x10, /* its saga does, so others may be waiting for it to end */
-	CALL_OF_BRANCH = 0x20,   /* of a transaction that the application drives */
-	CALL_CHECK_BACK = 0x40,
-	CALL_OFF_LOCKS = 0x80, /* it may not write rows that its saga has locked */
+	CALL_SHARES_SINK = 0x1,  /* it goes to the same sink as its step's action */
+	CALL_HAS_CONFIRM = 0x2,  /* its step has a confirm that the user gave */
+	CALL_HOLDS_LOCKS = 0x10, /* its saga holds locks, so others may be waiting for it to end */
+	CALL_OF_BRANCH = 0x20,   /* it is of a transaction that the application drives */
+	CALL_CHECK_BACK = 0x40,  /* it asks for the outcome of a half message's transaction */
+
+	/*
+	 * With either of these bits, the step's action keeps locks at the receiver until its confirm or
+	 * compensation.  The driver knows which kind of step each bit stands for.
+	 */
+	CALL_STEP_LOCKS = 0x4 | 0x8,
 } CallTrait;
 
 typedef struct Call

@@ -18,7 +18,7 @@
 #define MAX_NOTIFICATION_SIZE (BLCKSZ - NAMEDATALEN - 128 - 1)
 
 /* Another notifier holds the lock through its commit, which may be waiting for a standby. */
-#define LOCK_PATIENCE "100ms"
+#define NOTIFY_LOCK_TIMEOUT "100ms"
 
 typedef struct NotifyConfig
 {
@@ -120,7 +120,7 @@ notify_in_transaction(void (*function)(void *arg), void *arg)
 	PG_TRY();
 	{
 		StartTransactionCommand();
-		set_config_option("lock_timeout", LOCK_PATIENCE, PGC_SUSET, PGC_S_OVERRIDE,
+		set_config_option("lock_timeout", NOTIFY_LOCK_TIMEOUT, PGC_SUSET, PGC_S_OVERRIDE,
 						  GUC_ACTION_LOCAL, true, 0, false);
 		function(arg);
 		CommitTransactionCommand();

@@ -5,6 +5,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "drivers/postgres/call_traits.h"
 #include "log/enqueue.h"
 #include "log/fetch.h"
 #include "saga/family.h"
@@ -270,7 +271,7 @@ traits_of(const Attempt *attempt)
 
 	if (definition->kind == DEFINES_HALF_MESSAGE)
 		return CALL_CHECK_BACK;
-	return (shares_sink(attempt, OP_ACTION) ? CALL_SHARES_SINK : 0) | (tcc ? CALL_TCC : 0) |
+	return (shares_sink(attempt, OP_ACTION) ? CALL_SHARES_SINK : 0) | (tcc ? CALL_HAS_CONFIRM : 0) |
 		   (style == STYLE_UNDO && shares_sink(attempt, OP_COMPENSATION) ? CALL_UNDO : 0) |
 		   (style == STYLE_TWO_PHASE ? CALL_TWO_PHASE : 0) |
 		   (machine_holds_locks(definition, &attempt->run->progression) ? CALL_HOLDS_LOCKS : 0) |

@@ -178,7 +178,7 @@ typedef enum TlsNeed
 } TlsNeed;
 
 static const char *
-objection(char *info, TlsNeed tls)
+login_error(char *info, TlsNeed tls)
 {
 	if (strncmp(info, "INFO ", strlen("INFO ")) != 0 || !nats_json_value(info, "max_payload"))
 		return NOT_NATS;
@@ -192,7 +192,7 @@ objection(char *info, TlsNeed tls)
 static bool
 accept_info(Wire *wire, char info[MAX_INFO_SIZE], TlsNeed tls)
 {
-	const char *problem = read_info(wire, info) ? objection(info, tls) : NULL;
+	const char *problem = read_info(wire, info) ? login_error(info, tls) : NULL;
 
 	if (problem)
 		saga_outbox_break(wire->line, "%s", problem);

@@ -177,7 +177,7 @@ broker_open(const void *options, const SinkFacts *sink)
 	const BrokerConfig *config = options;
 	BrokerRoute route = read_route(config, sink);
 
-	return courier_open(&route, in_utf8(config->destination, NULL), config->format != 0);
+	return broker_sink_open(&route, in_utf8(config->destination, NULL), config->format != 0);
 }
 
 static const Option *
@@ -216,9 +216,9 @@ adapt(const char *kind, const OutboxDriver *module)
 		.default_concurrency = 1024,
 		.validate = broker_validate,
 		.open = broker_open,
-		.submit = courier_submit,
-		.flush = courier_flush,
-		.close = courier_close,
+		.submit = broker_sink_submit,
+		.flush = broker_sink_flush,
+		.close = broker_sink_close,
 	};
 	loaded_drivers = lappend(loaded_drivers, loaded);
 	MemoryContextSwitchTo(caller);

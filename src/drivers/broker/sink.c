@@ -5,44 +5,33 @@
 #include "drivers/broker/sink.h"
 #include "util/doorbell.h"
 #include "util/event_loop.h"
-#include "util/ids.h"
 #include "util/text.h"
 
 #define OWN_HEADERS 4
 
-typedef struct Courier
+typedef struct BrokerSink
 {
 	OutboxLine line;
 	MemoryContext context;
 	const char *destination;
 	bool sends_envelope;
-	dlist_head packed;
-	int out; /* consignments that have not come back */
+	dlist_head unflushed;
+	int in_flight; /* requests that have been submitted and have not come back */
 	bool closed;
 	bool watched;
 	dlist_node watched_node;
-} Courier;
+} BrokerSink;
 
-/* A consignment with what its parcel points to. */
-typedef struct Package
-{
-	Consignment consignment;
-	char id[UUID_TEXT_SIZE];
-	char *destination; /* these two are NULL unless they had to be made */
-	char *envelope;
-	OutboxHeader headers[FLEXIBLE_ARRAY_MEMBER];
-} Package;
+static void on_doorbell(int fd, uint32 events);
 
-static void answer_doorbell(int fd, uint32 events);
-
-static EventSource source = {answer_doorbell};
+static EventSource source = {on_doorbell};
 static int doorbell = -1;
 
-/* Those with consignments out, and closed ones whose threads have not ended. */
+/* The sinks with requests in flight, and closed ones whose threads have not ended. */
 static dlist_head watched = DLIST_STATIC_INIT(watched);
 
 void *
-courier_open(const BrokerRoute *route, const char *destination, bool sends_envelope)
+broker_sink_open(const BrokerRoute *route, const char *destination, bool sends_envelope)
 {
 	if (doorbell < 0)
 	{
@@ -51,163 +40,164 @@ courier_open(const BrokerRoute *route, const char *destination, bool sends_envel
 		loop_watch(&source, doorbell, 0, EPOLLIN);
 	}
 
-	Courier *courier = palloc(sizeof(Courier));
+	BrokerSink *sink = palloc(sizeof(BrokerSink));
 
-	*courier = (Courier){.context = CurrentMemoryContext, destination, sends_envelope};
-	line_init(&courier->line, route, doorbell);
-	dlist_init(&courier->packed);
-	return courier;
+	*sink = (BrokerSink){.context = CurrentMemoryContext, destination, sends_envelope};
+	broker_thread_init(&sink->line, route, doorbell);
+	dlist_init(&sink->unflushed);
+	return sink;
 }
 
 static void
-add_header(Package *package, const char *name, const char *value)
+add_header(BrokerRequest *request, const char *name, const char *value)
 {
-	if (value && package->consignment.parcel.header_count < OUTBOX_MAX_HEADERS)
-		package->headers[package->consignment.parcel.header_count++] = (OutboxHeader){name, value};
+	if (value && request->parcel.header_count < OUTBOX_MAX_HEADERS)
+		request->headers[request->parcel.header_count++] = (OutboxHeader){name, value};
 }
 
 static void
-pack_headers(Package *package, const Message *message, bool is_json)
+fill_headers(BrokerRequest *request, const Message *message, bool is_json)
 {
-	OutboxParcel *parcel = &package->consignment.parcel;
+	OutboxParcel *parcel = &request->parcel;
 
 	parcel->content_type = message_content_type(message, is_json);
-	parcel->headers = package->headers;
-	add_header(package, "outbox-id", parcel->id);
-	add_header(package, "outbox-topic", parcel->topic);
-	add_header(package, "outbox-key", parcel->key);
-	add_header(package, "content-type", parcel->content_type);
+	parcel->headers = request->headers;
+	add_header(request, "outbox-id", parcel->id);
+	add_header(request, "outbox-topic", parcel->topic);
+	add_header(request, "outbox-key", parcel->key);
+	add_header(request, "content-type", parcel->content_type);
 	for (int i = 0; i < message->header_count; i++)
 	{
 		const Header *header = &message->headers[i];
 
 		if (pg_strncasecmp(header->name, "outbox-", strlen("outbox-")) != 0 &&
 			pg_strcasecmp(header->name, "content-type") != 0)
-			add_header(package, header->name, header->value);
+			add_header(request, header->name, header->value);
 	}
 }
 
 static void
-pack(const Courier *courier, Package *package, const Message *message)
+fill_parcel(const BrokerSink *sink, BrokerRequest *request, const Message *message)
 {
-	OutboxParcel *parcel = &package->consignment.parcel;
+	OutboxParcel *parcel = &request->parcel;
 
-	uuid_to_text(&message->id, package->id);
-	*parcel = (OutboxParcel){package->id,
+	uuid_to_text(&message->id, request->id);
+	*parcel = (OutboxParcel){request->id,
 							 message->topic,
 							 message->key,
-							 courier->destination,
+							 sink->destination,
 							 .enqueued_at_ms = (message->enqueued_at - UNIX_EPOCH) / 1000,
 							 .body = message->body,
 							 message->body_size};
-	if (courier->destination && strcmp(courier->destination, TOPIC_PLACEHOLDER) == 0)
+	if (sink->destination && strcmp(sink->destination, TOPIC_PLACEHOLDER) == 0)
 		parcel->destination = message->topic;
-	else if (courier->destination && strstr(courier->destination, TOPIC_PLACEHOLDER))
-		parcel->destination = package->destination =
-			text_replace(courier->destination, TOPIC_PLACEHOLDER, message->topic);
-	if (courier->sends_envelope)
+	else if (sink->destination && strstr(sink->destination, TOPIC_PLACEHOLDER))
+		parcel->destination = request->destination =
+			text_replace(sink->destination, TOPIC_PLACEHOLDER, message->topic);
+	if (sink->sends_envelope)
 	{
 		StringInfoData envelope;
 
 		initStringInfo(&envelope);
 		message_write_envelope(message, ENVELOPE_WHOLE, NULL, &envelope);
-		parcel->body = package->envelope = envelope.data;
+		parcel->body = request->envelope = envelope.data;
 		parcel->body_size = envelope.len;
 	}
-	pack_headers(package, message, courier->sends_envelope || message->is_json);
+	fill_headers(request, message, sink->sends_envelope || message->is_json);
 }
 
 void
-courier_submit(void *connection, Request *request)
+broker_sink_submit(void *connection, Request *original)
 {
-	Courier *courier = connection;
-	Message *message = unconstify(Message *, request->message);
-	MemoryContext caller = MemoryContextSwitchTo(courier->context);
-	Package *package =
-		palloc0(sizeof(Package) + (OWN_HEADERS + message->header_count) * sizeof(OutboxHeader));
+	BrokerSink *sink = connection;
+	Message *message = unconstify(Message *, original->message);
+	MemoryContext caller = MemoryContextSwitchTo(sink->context);
+	BrokerRequest *request = palloc0(sizeof(BrokerRequest) +
+									 (OWN_HEADERS + message->header_count) * sizeof(OutboxHeader));
 
-	pack(courier, package, message);
+	fill_parcel(sink, request, message);
 	MemoryContextSwitchTo(caller);
 	message->references++;
-	package->consignment.message = message;
-	package->consignment.request = request;
-	package->consignment.alone = request->alone && !courier->line.route.module->isolates_failures;
-	dlist_push_tail(&courier->packed, &package->consignment.node);
-	courier->out++;
+	request->message = message;
+	request->original = original;
+	request->alone = original->alone && !sink->line.route.module->isolates_failures;
+	dlist_push_tail(&sink->unflushed, &request->node);
+	sink->in_flight++;
 }
 
 static void
-watch(Courier *courier)
+watch(BrokerSink *sink)
 {
-	if (!courier->watched)
-		dlist_push_tail(&watched, &courier->watched_node);
-	courier->watched = true;
+	if (!sink->watched)
+		dlist_push_tail(&watched, &sink->watched_node);
+	sink->watched = true;
 }
 
 void
-courier_flush(void *connection)
+broker_sink_flush(void *connection)
 {
-	Courier *courier = connection;
+	BrokerSink *sink = connection;
 
-	watch(courier);
-	line_hand_over(&courier->line, &courier->packed);
+	watch(sink);
+	broker_thread_hand_over(&sink->line, &sink->unflushed);
 }
 
 static void
-unpack(Courier *courier, Package *package)
+finish(BrokerSink *sink, BrokerRequest *request)
 {
-	Consignment *consignment = &package->consignment;
-
-	consignment->report.error =
-		consignment->error ? consignment->error : "the driver gave no cause";
-	if (!courier->closed)
-		consignment->request->finish(consignment->request, &consignment->report);
-	message_release(consignment->message);
-	free(consignment->error);
-	if (package->destination)
-		pfree(package->destination);
-	if (package->envelope)
-		pfree(package->envelope);
-	pfree(package);
-	courier->out--;
+	Assert(sink->in_flight > 0);
+	request->report.error = request->error ? request->error : "the driver gave no cause";
+	if (!sink->closed)
+		request->original->finish(request->original, &request->report);
+	message_release(request->message);
+	free(request->error);
+	if (request->destination)
+		pfree(request->destination);
+	if (request->envelope)
+		pfree(request->envelope);
+	pfree(request);
+	sink->in_flight--;
 }
 
 static void
-take_back(Courier *courier)
+take_back(BrokerSink *sink)
 {
 	dlist_head returned = DLIST_STATIC_INIT(returned);
-	bool running = line_take_back(&courier->line, &returned);
+	bool running = broker_thread_take_back(&sink->line, &returned);
 
 	while (!dlist_is_empty(&returned))
-		unpack(courier,
-			   (Package *) dlist_container(Consignment, node, dlist_pop_head_node(&returned)));
-	if (courier->closed ? running : courier->out > 0)
+		finish(sink, dlist_container(BrokerRequest, node, dlist_pop_head_node(&returned)));
+
+	/* A thread that has ended has handed everything back. */
+	Assert(running || sink->in_flight == 0 || !dlist_is_empty(&sink->unflushed));
+	if (sink->closed ? running : sink->in_flight > 0)
 		return;
-	dlist_delete(&courier->watched_node);
-	courier->watched = false;
-	if (courier->closed)
-		MemoryContextDelete(courier->context);
+	dlist_delete(&sink->watched_node);
+	sink->watched = false;
+	if (sink->closed)
+		MemoryContextDelete(sink->context);
 }
 
 static void
-answer_doorbell(int fd, uint32 events)
+on_doorbell(int fd, uint32 events)
 {
 	dlist_mutable_iter each;
 
 	doorbell_silence(fd);
 	dlist_foreach_modify(each, &watched)
-		take_back(dlist_container(Courier, watched_node, each.cur));
+		take_back(dlist_container(BrokerSink, watched_node, each.cur));
 }
 
 /* The thread may be blocked for a while yet, so its memory is freed only when it has ended. */
 void
-courier_close(void *connection)
+broker_sink_close(void *connection)
 {
-	Courier *courier = connection;
+	BrokerSink *sink = connection;
 
-	MemoryContextSetParent(courier->context, TopMemoryContext);
-	courier->closed = true;
-	watch(courier);
-	line_close(&courier->line);
+	Assert(!sink->closed);
+	MemoryContextSetParent(sink->context, TopMemoryContext);
+	sink->closed = true;
+	watch(sink);
+	broker_thread_close(&sink->line);
 	doorbell_ring(doorbell);
 }

@@ -6,7 +6,7 @@
 #include "util/lists.h"
 #include "util/thread.h"
 
-#define IDLE_BEFORE_LEAVING SECONDS(60)
+#define IDLE_BEFORE_EXIT SECONDS(60)
 
 /* Parcels that are handed over meanwhile wait this long at most. */
 #define RECEIVE_WAIT_MS 5
@@ -14,26 +14,29 @@
 /* A library that keeps the time itself can say more about the cause. */
 #define TIMEOUT_GRACE MILLISECONDS(1500)
 
-static Consignment *
+/* For assertions: the line that this thread works for. */
+static _Thread_local const OutboxLine *own_line PG_USED_FOR_ASSERTS_ONLY;
+
+static BrokerRequest *
 first_of(dlist_head *list)
 {
-	return dlist_is_empty(list) ? NULL : dlist_head_element(Consignment, node, list);
+	return dlist_is_empty(list) ? NULL : dlist_head_element(BrokerRequest, node, list);
 }
 
 static void
-end_consignment(OutboxLine *line, Consignment *consignment, Report report)
+end_request(OutboxLine *line, BrokerRequest *request, Report report)
 {
-	consignment->report = report;
-	consignment->error = report.error ? strndup(report.error, LINE_ERROR_SIZE) : NULL;
-	dlist_delete(&consignment->node);
-	dlist_push_tail(&line->settled, &consignment->node);
+	request->report = report;
+	request->error = report.error ? strndup(report.error, LINE_ERROR_SIZE) : NULL;
+	dlist_delete(&request->node);
+	dlist_push_tail(&line->settled, &request->node);
 }
 
 static void
-end_all(OutboxLine *line, dlist_head *consignments, Report report)
+end_all(OutboxLine *line, dlist_head *requests, Report report)
 {
-	while (!dlist_is_empty(consignments))
-		end_consignment(line, first_of(consignments), report);
+	while (!dlist_is_empty(requests))
+		end_request(line, first_of(requests), report);
 }
 
 void
@@ -44,26 +47,28 @@ saga_outbox_settle(OutboxLine *line, OutboxParcel *parcel, OutboxVerdict verdict
 									   [OUTBOX_FAILED] = OUTCOME_FAILED,
 									   [OUTBOX_SUSPECT] = OUTCOME_REFUSED,
 									   [OUTBOX_UNAVAILABLE] = OUTCOME_UNREACHABLE};
-	Consignment *consignment = (Consignment *) parcel;
+	BrokerRequest *request = (BrokerRequest *) parcel;
 	Outcome outcome = outcomes[verdict];
 
-	if (verdict == OUTBOX_SUSPECT && consignment->had_company)
+	Assert(line == own_line);
+	if (verdict == OUTBOX_SUSPECT && request->overlapped)
 	{
-		consignment->alone = true;
-		dlist_delete(&consignment->node);
-		dlist_push_tail(&line->waiting, &consignment->node);
+		request->alone = true;
+		dlist_delete(&request->node);
+		dlist_push_tail(&line->waiting, &request->node);
 	}
 	else
-		end_consignment(line, consignment,
-						(Report){outcome, error, .no_effect = outcome == OUTCOME_REFUSED});
+		end_request(line, request,
+					(Report){outcome, error, .no_effect = outcome == OUTCOME_REFUSED});
 }
 
-/* The first cause stands. */
+/* The first cause is kept, since later errors usually follow from it. */
 void
 saga_outbox_break(OutboxLine *line, const char *format, ...)
 {
 	va_list arguments;
 
+	Assert(line == own_line);
 	va_start(arguments, format);
 	if (!line->error[0] && vsnprintf(line->error, sizeof(line->error), format, arguments) <= 0)
 		strlcpy(line->error, "the connection failed", sizeof(line->error));
@@ -79,15 +84,17 @@ saga_outbox_is_broken(const OutboxLine *line)
 void
 saga_outbox_note(OutboxLine *line, const char *trouble)
 {
+	Assert(line == own_line);
 	snprintf(line->note, sizeof(line->note), "; the last error was: %s", trouble);
 }
 
 OutboxParcel *
 saga_outbox_unsettled(OutboxLine *line, OutboxParcel *after)
 {
-	dlist_node *next = after ? ((Consignment *) after)->node.next : line->unsettled.head.next;
+	dlist_node *next = after ? ((BrokerRequest *) after)->node.next : line->unsettled.head.next;
 
-	return next == &line->unsettled.head ? NULL : &dlist_container(Consignment, node, next)->parcel;
+	return next == &line->unsettled.head ? NULL
+										 : &dlist_container(BrokerRequest, node, next)->parcel;
 }
 
 /* Answers come nearly in order, so this seldom looks far. */
@@ -105,7 +112,7 @@ void
 saga_outbox_delivery_id(const OutboxLine *line, const OutboxParcel *parcel,
 						char id[OUTBOX_DELIVERY_ID_SIZE])
 {
-	TimestampTz replayed_at = ((const Consignment *) parcel)->message->replayed_at;
+	TimestampTz replayed_at = ((const BrokerRequest *) parcel)->message->replayed_at;
 	int size = snprintf(id, OUTBOX_DELIVERY_ID_SIZE, "%s.%d", parcel->id, line->route.sink_id);
 
 	if (replayed_at != 0)
@@ -166,15 +173,14 @@ disconnect(OutboxLine *line)
 	if (line->connection)
 		line->route.module->disconnect(line->connection);
 	line->connection = NULL;
-	for (Consignment *each; (each = first_of(&line->unsettled));)
-		end_consignment(line, each,
-						(Report){OUTCOME_FAILED, line->error, .shared = each->had_company});
+	for (BrokerRequest *each; (each = first_of(&line->unsettled));)
+		end_request(line, each, (Report){OUTCOME_FAILED, line->error, .shared = each->overlapped});
 	line->error[0] = '\0';
 }
 
-/* What has not been sent goes back too, for the dispatcher may now know of an outage. */
+/* Unsent requests go back too, because the dispatcher may now know of an outage. */
 static void
-hang_up(OutboxLine *line)
+abandon_all(OutboxLine *line)
 {
 	end_all(line, &line->waiting, (Report){OUTCOME_RECALLED, line->error, .no_effect = true});
 	disconnect(line);
@@ -184,17 +190,18 @@ static void
 send_waiting(OutboxLine *line)
 {
 	Instant now = clock_now();
-	Consignment *next;
+	BrokerRequest *next;
 
+	Assert(line->connection);
 	while ((next = first_of(&line->waiting)) && !line->error[0])
 	{
-		Consignment *oldest = first_of(&line->unsettled);
+		BrokerRequest *oldest = first_of(&line->unsettled);
 
 		if (oldest && (oldest->alone || next->alone))
 			break;
 		if (oldest)
-			oldest->had_company = true;
-		next->had_company = oldest != NULL;
+			oldest->overlapped = true;
+		next->overlapped = oldest != NULL;
 		next->sent_at = now;
 		dlist_push_tail(&line->unsettled, dlist_pop_head_node(&line->waiting));
 		line->route.module->send(line->connection, &next->parcel);
@@ -209,7 +216,7 @@ await_answers(OutboxLine *line)
 	if (!dlist_is_empty(&line->unsettled) && !line->error[0])
 		line->route.module->receive(line->connection, RECEIVE_WAIT_MS);
 
-	const Consignment *oldest = first_of(&line->unsettled);
+	const BrokerRequest *oldest = first_of(&line->unsettled);
 
 	if (oldest && clock_now() > oldest->sent_at + MILLISECONDS(timeout_ms) + TIMEOUT_GRACE)
 		saga_outbox_break(line, "the broker did not answer within %d ms%s", timeout_ms, line->note);
@@ -233,7 +240,7 @@ work(OutboxLine *line, bool was_idle)
 		await_answers(line);
 	}
 	if (line->error[0])
-		hang_up(line);
+		abandon_all(line);
 }
 
 static bool
@@ -242,12 +249,15 @@ is_idle(OutboxLine *line)
 	return dlist_is_empty(&line->waiting) && dlist_is_empty(&line->unsettled);
 }
 
-/* Trades with the dispatcher, and waits for it if need be.  False if the thread should end. */
+/*
+ * Hands back what is settled and takes what is new, waiting for that if there is nothing to do.
+ * Returns false if the thread should end.
+ */
 static bool
 exchange(OutboxLine *line)
 {
-	Instant leave_at = clock_now() + IDLE_BEFORE_LEAVING;
-	struct timespec until = {leave_at / USECS_PER_SEC};
+	Instant exit_at = clock_now() + IDLE_BEFORE_EXIT;
+	struct timespec until = {exit_at / USECS_PER_SEC};
 
 	pthread_mutex_lock(&line->mutex);
 	if (!dlist_is_empty(&line->settled) && dlist_is_empty(&line->handed_back))
@@ -255,7 +265,7 @@ exchange(OutboxLine *line)
 	dlist_move_all(&line->settled, &line->handed_back);
 	for (int status = 0;
 		 status == 0 && is_idle(line) && dlist_is_empty(&line->handed_over) && !line->closed;)
-		status = pthread_cond_timedwait(&line->news, &line->mutex, &until);
+		status = pthread_cond_timedwait(&line->wake_up, &line->mutex, &until);
 	dlist_move_all(&line->handed_over, &line->waiting);
 
 	bool go_on = !line->closed && !is_idle(line);
@@ -264,12 +274,13 @@ exchange(OutboxLine *line)
 	return go_on;
 }
 
-/* False if more has come meanwhile.  Once the mutex is let go, the line may be freed. */
+/* Returns false if more has come meanwhile.  Once the mutex is released, the line may be freed. */
 static bool
-sign_off(OutboxLine *line)
+try_to_exit(OutboxLine *line)
 {
 	int doorbell = line->doorbell;
 
+	Assert(is_idle(line) && !line->connection);
 	pthread_mutex_lock(&line->mutex);
 
 	bool done = line->closed || dlist_is_empty(&line->handed_over);
@@ -286,24 +297,25 @@ run(void *arg)
 {
 	OutboxLine *line = arg;
 
+	own_line = line;
 	do
 	{
 		for (bool was_idle = true; exchange(line); was_idle = is_idle(line))
 			work(line, was_idle);
-		hang_up(line);
-	} while (!sign_off(line));
+		abandon_all(line);
+	} while (!try_to_exit(line));
 	return NULL;
 }
 
 void
-line_init(OutboxLine *line, const BrokerRoute *route, int doorbell)
+broker_thread_init(OutboxLine *line, const BrokerRoute *route, int doorbell)
 {
 	pthread_condattr_t attributes;
 
 	*line = (OutboxLine){*route, doorbell, PTHREAD_MUTEX_INITIALIZER};
 	pthread_condattr_init(&attributes);
 	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&line->news, &attributes);
+	pthread_cond_init(&line->wake_up, &attributes);
 	dlist_init(&line->handed_over);
 	dlist_init(&line->handed_back);
 	dlist_init(&line->waiting);
@@ -312,43 +324,44 @@ line_init(OutboxLine *line, const BrokerRoute *route, int doorbell)
 }
 
 void
-line_hand_over(OutboxLine *line, dlist_head *consignments)
+broker_thread_hand_over(OutboxLine *line, dlist_head *requests)
 {
 	pthread_mutex_lock(&line->mutex);
+	Assert(!line->closed);
 	if (!line->running)
 		line->running = thread_start(run, line);
 	if (!line->running)
 	{
-		end_all(line, consignments,
+		end_all(line, requests,
 				(Report){OUTCOME_UNREACHABLE, "could not start a thread", .no_effect = true});
 		dlist_move_all(&line->settled, &line->handed_back);
 		doorbell_ring(line->doorbell);
 	}
-	dlist_move_all(consignments, &line->handed_over);
+	dlist_move_all(requests, &line->handed_over);
 	pthread_mutex_unlock(&line->mutex);
-	pthread_cond_signal(&line->news);
+	pthread_cond_signal(&line->wake_up);
 }
 
 /* Returns whether the thread is running. */
 bool
-line_take_back(OutboxLine *line, dlist_head *consignments)
+broker_thread_take_back(OutboxLine *line, dlist_head *requests)
 {
 	pthread_mutex_lock(&line->mutex);
 
 	bool running = line->running;
 
-	dlist_move_all(&line->handed_back, consignments);
+	dlist_move_all(&line->handed_back, requests);
 	pthread_mutex_unlock(&line->mutex);
 	return running;
 }
 
 /* All that was handed over comes back by the time the thread has ended, perhaps with no report. */
 void
-line_close(OutboxLine *line)
+broker_thread_close(OutboxLine *line)
 {
 	pthread_mutex_lock(&line->mutex);
 	line->closed = true;
 	dlist_move_all(&line->handed_over, &line->handed_back);
 	pthread_mutex_unlock(&line->mutex);
-	pthread_cond_signal(&line->news);
+	pthread_cond_signal(&line->wake_up);
 }

@@ -1,6 +1,18 @@
 /*
- * The thread that calls a loaded driver for one sink.  It starts when there is something to send,
- * and ends when it has been idle for a while or its line is closed.
+ * The thread that calls a loaded driver for one sink.  Its state is the OutboxLine that the driver
+ * is given.  It starts when there is something to send, and ends when it has been idle for a while
+ * or the sink is closed.
+ *
+ * A request is in exactly one of these lists, and the list says who may touch it:
+ *
+ *     dispatcher ─► handed_over ─► waiting ─► unsettled ─► settled ─► handed_back ─► dispatcher
+ *                     (mutex)      └──────────── the thread ───────┘    (mutex)
+ *
+ * A request skips lists when it cannot be sent.  One that was refused together with others goes
+ * from "unsettled" back to "waiting", to be sent alone.
+ *
+ * The thread reads the dispatcher's messages in place.  So the dispatcher frees no request before
+ * it has come back, and does not free the line while "running" is set.
  */
 #ifndef DRIVERS_BROKER_THREAD_H
 #define DRIVERS_BROKER_THREAD_H
@@ -11,6 +23,7 @@
 
 #include "public/driver.h"
 #include "drivers/driver.h"
+#include "util/ids.h"
 
 #define LINE_ERROR_SIZE 512
 
@@ -23,19 +36,24 @@ typedef struct BrokerRoute
 	int32 sink_id;
 } BrokerRoute;
 
-/* A parcel, from when the dispatcher hands it to the thread until it takes it back. */
-typedef struct Consignment
+typedef struct BrokerRequest
 {
-	OutboxParcel parcel;
+	OutboxParcel parcel; /* first, so that a driver's parcel leads back to its request */
 	dlist_node node;
-	Request *request;
-	Message *message; /* referenced, since the request is gone once the line is closed */
-	bool alone;
-	bool had_company; /* another was unsettled at the same time */
+	Request *original;
+	Message *message; /* referenced, since the original is gone once the sink is closed */
+	bool alone;       /* no other may be unsettled at the same time */
+	bool overlapped;  /* another was unsettled at the same time */
 	Instant sent_at;
 	Report report;
 	char *error; /* from malloc() */
-} Consignment;
+
+	/* The parcel points to these. */
+	char id[UUID_TEXT_SIZE];
+	char *destination; /* these two are NULL unless they had to be made */
+	char *envelope;
+	OutboxHeader headers[FLEXIBLE_ARRAY_MEMBER];
+} BrokerRequest;
 
 struct OutboxLine
 {
@@ -44,7 +62,7 @@ struct OutboxLine
 
 	/* Shared, under the mutex. */
 	pthread_mutex_t mutex;
-	pthread_cond_t news;
+	pthread_cond_t wake_up;
 	dlist_head handed_over;
 	dlist_head handed_back;
 	bool running;
@@ -62,9 +80,9 @@ struct OutboxLine
 };
 
 /* For the dispatcher. */
-extern void line_init(OutboxLine *line, const BrokerRoute *route, int doorbell);
-extern void line_hand_over(OutboxLine *line, dlist_head *consignments);
-extern bool line_take_back(OutboxLine *line, dlist_head *consignments);
-extern void line_close(OutboxLine *line);
+extern void broker_thread_init(OutboxLine *line, const BrokerRoute *route, int doorbell);
+extern void broker_thread_hand_over(OutboxLine *line, dlist_head *requests);
+extern bool broker_thread_take_back(OutboxLine *line, dlist_head *requests);
+extern void broker_thread_close(OutboxLine *line);
 
 #endif

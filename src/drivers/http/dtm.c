@@ -23,7 +23,7 @@ query_of_call(const Message *message)
 {
 	Call call = call_from_message(message);
 	const AttemptId *attempt = &call.attempt;
-	bool tcc = call.traits & CALL_TCC;
+	bool tcc = call.traits & CALL_HAS_CONFIRM;
 	const char *name = call.traits & CALL_OF_BRANCH
 						   ? json_text_member(message->body, message->body_size, "step", true)
 						   : NULL;

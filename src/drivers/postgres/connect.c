@@ -8,7 +8,7 @@
 
 #define MAX_PARAMETERS 96
 #define MAX_NAME_SIZE (4 * NAMEDATALEN + 8)
-#define QUERY_PATIENCE SECONDS(10)
+#define QUERY_TIMEOUT SECONDS(10)
 
 #define refuse_unprivileged(...)                                                                   \
 	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg(__VA_ARGS__),                   \
@@ -23,8 +23,8 @@ typedef struct Parameters
 	int count;
 } Parameters;
 
-/* libpq would resolve names itself, so it is given one host at a time, with a judged address. */
-struct DialPlan
+/* libpq would resolve names itself, so it is given one host at a time, with an allowed address. */
+struct ConnectPlan
 {
 	Parameters parameters;
 	List *hosts;
@@ -102,14 +102,14 @@ nth_or_only(List *values, int n)
 }
 
 static int
-host_count(const DialPlan *plan)
+host_count(const ConnectPlan *plan)
 {
 	return Max(Max(list_length(plan->hosts), list_length(plan->addresses)), 1);
 }
 
 /* NULL for a Unix socket, or where libpq's own defaults decide. */
 static const char *
-network_name(const DialPlan *plan, int n)
+network_name(const ConnectPlan *plan, int n)
 {
 	const char *address = nth_or_only(plan->addresses, n);
 	const char *host = nth_or_only(plan->hosts, n);
@@ -137,7 +137,7 @@ parse(const char *conninfo)
 }
 
 static void
-restrict_to_password(DialPlan *plan, bool has_password)
+restrict_to_password(ConnectPlan *plan, bool has_password)
 {
 	for (int n = 0; n < host_count(plan); n++)
 		if (!network_name(plan, n))
@@ -150,10 +150,10 @@ restrict_to_password(DialPlan *plan, bool has_password)
 	set(&plan->parameters, "gssencmode", "disable");
 }
 
-DialPlan *
-dial_plan(const char *conninfo, const char *password, const SinkFacts *sink)
+ConnectPlan *
+connect_make_plan(const char *conninfo, const char *password, const SinkFacts *sink)
 {
-	DialPlan *plan = palloc0(sizeof(DialPlan));
+	ConnectPlan *plan = palloc0(sizeof(ConnectPlan));
 	List *pairs = parse(text_to_utf8(conninfo));
 	bool has_password = password != NULL;
 
@@ -190,7 +190,7 @@ dial_plan(const char *conninfo, const char *password, const SinkFacts *sink)
 }
 
 void
-dial_check_hosts(const DialPlan *plan)
+connect_check_hosts(const ConnectPlan *plan)
 {
 	for (int n = 0; n < host_count(plan); n++)
 	{
@@ -207,11 +207,11 @@ dial_check_hosts(const DialPlan *plan)
 }
 
 void
-remote_copy_error(const PGconn *connection, char error[REMOTE_ERROR_SIZE])
+connection_copy_error(const PGconn *connection, char error[POSTGRES_ERROR_SIZE])
 {
 	const char *message = PQerrorMessage(connection);
 
-	snprintf(error, REMOTE_ERROR_SIZE, "%.*s", (int) strcspn(message, "\n"),
+	snprintf(error, POSTGRES_ERROR_SIZE, "%.*s", (int) strcspn(message, "\n"),
 			 *message ? message : "the connection was closed");
 }
 
@@ -266,10 +266,10 @@ count_tables(PGconn *connection, const char *name, Instant deadline)
 /* A rival connection may create it first.  Returns what count_tables() then does. */
 static int
 create_receipts(PGconn *connection, const char *receipts, Instant deadline,
-				char error[REMOTE_ERROR_SIZE])
+				char error[POSTGRES_ERROR_SIZE])
 {
 	char statement[MAX_NAME_SIZE + 320];
-	char cause[REMOTE_ERROR_SIZE];
+	char cause[POSTGRES_ERROR_SIZE];
 
 	snprintf(
 		statement, sizeof(statement),
@@ -280,8 +280,8 @@ create_receipts(PGconn *connection, const char *receipts, Instant deadline,
 		receipts);
 	if (PQsendQuery(connection, statement) && count_rows(connection, deadline) < 0)
 		return -1;
-	remote_copy_error(connection, cause);
-	snprintf(error, REMOTE_ERROR_SIZE, "could not create table %s there: %s", receipts, cause);
+	connection_copy_error(connection, cause);
+	snprintf(error, POSTGRES_ERROR_SIZE, "could not create table %s there: %s", receipts, cause);
 	return count_tables(connection, receipts, deadline);
 }
 
@@ -296,14 +296,14 @@ count_read_only(PGconn *connection, Instant deadline)
 
 /* Every request writes a receipt, so a server that takes no writes is of no use. */
 static bool
-provide_receipts(PGconn *connection, const char *receipts, char error[REMOTE_ERROR_SIZE])
+provide_receipts(PGconn *connection, const char *receipts, char error[POSTGRES_ERROR_SIZE])
 {
-	Instant deadline = clock_now() + QUERY_PATIENCE;
+	Instant deadline = clock_now() + QUERY_TIMEOUT;
 	int read_only = count_read_only(connection, deadline);
 
 	if (read_only > 0)
 	{
-		snprintf(error, REMOTE_ERROR_SIZE,
+		snprintf(error, POSTGRES_ERROR_SIZE,
 				 "the server at \"%s\", port %s is a standby or read-only", PQhost(connection),
 				 PQport(connection));
 		return false;
@@ -314,13 +314,13 @@ provide_receipts(PGconn *connection, const char *receipts, char error[REMOTE_ERR
 	if (found == 0)
 		found = create_receipts(connection, receipts, deadline, error);
 	if (found < 0)
-		strlcpy(error, "the server did not answer after the login", REMOTE_ERROR_SIZE);
+		strlcpy(error, "the server did not answer after the login", POSTGRES_ERROR_SIZE);
 	return found == 1;
 }
 
 static PGconn *
-try_address(const DialPlan *plan, int n, const char *address, const char *receipts,
-			char error[REMOTE_ERROR_SIZE])
+try_address(const ConnectPlan *plan, int n, const char *address, const char *receipts,
+			char error[POSTGRES_ERROR_SIZE])
 {
 	Parameters parameters = plan->parameters;
 
@@ -332,12 +332,12 @@ try_address(const DialPlan *plan, int n, const char *address, const char *receip
 
 	PQsetNoticeProcessor(connection, ignore_notice, NULL);
 	if (PQstatus(connection) != CONNECTION_OK)
-		remote_copy_error(connection, error);
+		connection_copy_error(connection, error);
 	else if (!plan->privileged && !PQconnectionUsedPassword(connection))
 		strlcpy(
 			error,
 			"the server did not ask for the password, and only a superuser's sink may connect so",
-			REMOTE_ERROR_SIZE);
+			POSTGRES_ERROR_SIZE);
 	else if (provide_receipts(connection, receipts, error))
 		return connection;
 	PQfinish(connection);
@@ -345,14 +345,14 @@ try_address(const DialPlan *plan, int n, const char *address, const char *receip
 }
 
 static PGconn *
-try_host(const DialPlan *plan, int n, const char *receipts, char error[REMOTE_ERROR_SIZE])
+try_host(const ConnectPlan *plan, int n, const char *receipts, char error[POSTGRES_ERROR_SIZE])
 {
 	const char *name = network_name(plan, n);
 	Addresses addresses = name ? network_resolve(name) : (Addresses){1};
 	PGconn *connection = NULL;
 
 	if (addresses.count == 0)
-		snprintf(error, REMOTE_ERROR_SIZE, "%s: %s", name, addresses.error);
+		snprintf(error, POSTGRES_ERROR_SIZE, "%s: %s", name, addresses.error);
 	for (int i = 0; i < addresses.count && !connection; i++)
 		connection = try_address(plan, n, addresses.numeric[i], receipts, error);
 	return connection;
@@ -360,28 +360,28 @@ try_host(const DialPlan *plan, int n, const char *receipts, char error[REMOTE_ER
 
 /* The error names each host's trouble, since the last may be a standby that is meant to be one. */
 PGconn *
-dial(const DialPlan *plan, const char *receipts, char error[REMOTE_ERROR_SIZE])
+connect_by_plan(const ConnectPlan *plan, const char *receipts, char error[POSTGRES_ERROR_SIZE])
 {
 	PGconn *connection = try_host(plan, 0, receipts, error);
 
 	for (int n = 1; n < host_count(plan) && !connection; n++)
 	{
-		char next_error[REMOTE_ERROR_SIZE] = "";
+		char next_error[POSTGRES_ERROR_SIZE] = "";
 
 		connection = try_host(plan, n, receipts, next_error);
-		strlcat(error, "; ", REMOTE_ERROR_SIZE);
-		strlcat(error, next_error, REMOTE_ERROR_SIZE);
+		strlcat(error, "; ", POSTGRES_ERROR_SIZE);
+		strlcat(error, next_error, POSTGRES_ERROR_SIZE);
 	}
 	return connection;
 }
 
 /* A pooler makes up the process id that it greets its client with. */
 bool
-dial_is_direct(PGconn *connection)
+connection_is_direct(PGconn *connection)
 {
 	char query[64];
 
 	snprintf(query, sizeof(query), "SELECT WHERE pg_backend_pid() = %d", PQbackendPID(connection));
 	return PQsendQuery(connection, query) &&
-		   count_rows(connection, clock_now() + QUERY_PATIENCE) == 1;
+		   count_rows(connection, clock_now() + QUERY_TIMEOUT) == 1;
 }

@@ -1,4 +1,9 @@
-/* Connects to the database of a postgres sink, and decides whose identity may be used for that. */
+/*
+ * Connects to the database of a postgres sink, and decides whose identity may be used for that.
+ *
+ * The dispatcher first makes a plan from the sink's options, which can raise errors.  A thread then
+ * connects by that plan.  It only reads the plan, and must use nothing of the server's.
+ */
 #ifndef DRIVERS_POSTGRES_CONNECT_H
 #define DRIVERS_POSTGRES_CONNECT_H
 
@@ -6,18 +11,20 @@
 
 #include "drivers/driver.h"
 
-#define REMOTE_ERROR_SIZE 256
+#define POSTGRES_ERROR_SIZE 256
 
-typedef struct DialPlan DialPlan;
+typedef struct ConnectPlan ConnectPlan;
 
 /* Raises if the connection string is malformed, or asks for what the sink is not entitled to. */
-extern DialPlan *dial_plan(const char *conninfo, const char *password, const SinkFacts *sink);
-extern void dial_check_hosts(const DialPlan *plan);
+extern ConnectPlan *connect_make_plan(const char *conninfo, const char *password,
+									  const SinkFacts *sink);
+extern void connect_check_hosts(const ConnectPlan *plan);
 
 /* For a thread: it blocks.  Returns NULL with an error, or a connection that has the table. */
-extern PGconn *dial(const DialPlan *plan, const char *receipts, char error[REMOTE_ERROR_SIZE]);
-extern bool dial_is_direct(PGconn *connection);
+extern PGconn *connect_by_plan(const ConnectPlan *plan, const char *receipts,
+							   char error[POSTGRES_ERROR_SIZE]);
+extern bool connection_is_direct(PGconn *connection);
 
-extern void remote_copy_error(const PGconn *connection, char error[REMOTE_ERROR_SIZE]);
+extern void connection_copy_error(const PGconn *connection, char error[POSTGRES_ERROR_SIZE]);
 
 #endif

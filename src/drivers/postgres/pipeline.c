@@ -13,25 +13,26 @@
 
 /* The error may be NULL for libpq's.  An earlier one from the server says more. */
 void
-link_break(Link *link, const char *error)
+pipeline_break(Pipeline *pipeline, const char *error)
 {
-	if (!link->broken && link->report.outcome == OUTCOME_DELIVERED && link->syncs_awaited > 0)
+	if (!pipeline->broken && pipeline->report.outcome == OUTCOME_DELIVERED &&
+		pipeline->syncs_awaited > 0)
 	{
 		if (error)
-			strlcpy(link->error, error, sizeof(link->error));
+			strlcpy(pipeline->error, error, sizeof(pipeline->error));
 		else
-			remote_copy_error(link->connection, link->error);
-		link->report = (Report){OUTCOME_FAILED, link->error};
+			connection_copy_error(pipeline->connection, pipeline->error);
+		pipeline->report = (Report){OUTCOME_FAILED, pipeline->error};
 	}
-	link->broken = true;
+	pipeline->broken = true;
 }
 
 /* Behind a pooler, the next transaction may be on a connection that lacks our statements. */
 void
-link_open(Link *link, PGconn *connection, bool is_direct)
+pipeline_open(Pipeline *pipeline, PGconn *connection, bool is_direct)
 {
-	*link = (Link){connection, {is_direct}};
-	link->broken = PQsetnonblocking(connection, true) != 0 || !PQenterPipelineMode(connection);
+	*pipeline = (Pipeline){connection, {is_direct}};
+	pipeline->broken = PQsetnonblocking(connection, true) != 0 || !PQenterPipelineMode(connection);
 }
 
 static bool
@@ -43,69 +44,74 @@ is_named(const NamedStatements *named, uint64 hash)
 	return false;
 }
 
-/* Returns its hash if it is given a name now, else 0.  Those with no argument are not reused. */
+/*
+ * Prepares a statement with arguments under a name the first time that it is sent.  Returns its
+ * hash in that case, and otherwise 0.
+ */
 static uint64
-send_statement(Link *link, const RemoteStatement *statement)
+send_statement(Pipeline *pipeline, const ScriptStatement *statement)
 {
 	const char *sql = statement->sql;
 	uint64 hash = hash_bytes_extended((const unsigned char *) sql, (int) strlen(sql), 0) | 1;
 	char name[NAMEDATALEN];
 	int count = 0;
 
-	while (count < MAX_REMOTE_ARGUMENTS && statement->arguments[count])
+	while (count < MAX_SCRIPT_ARGUMENTS && statement->arguments[count])
 		count++;
 	snprintf(name, sizeof(name), "saga_outbox_%llx", (unsigned long long) hash);
 
-	bool known = is_named(&link->named, hash);
-	bool naming = !known && count > 0 && link->named.allowed &&
-				  link->named.count + MAX_SCRIPT_LENGTH <= MAX_NAMED_STATEMENTS;
+	bool known = is_named(&pipeline->named, hash);
+	bool naming = !known && count > 0 && pipeline->named.allowed &&
+				  pipeline->named.count + MAX_SCRIPT_LENGTH <= MAX_NAMED_STATEMENTS;
 
-	if ((naming && !PQsendPrepare(link->connection, name, sql, count, NULL)) ||
-		!(known || naming ? PQsendQueryPrepared(link->connection, name, count, statement->arguments,
-												NULL, NULL, 0)
-						  : PQsendQueryParams(link->connection, sql, count, NULL,
+	if ((naming && !PQsendPrepare(pipeline->connection, name, sql, count, NULL)) ||
+		!(known || naming ? PQsendQueryPrepared(pipeline->connection, name, count,
+												statement->arguments, NULL, NULL, 0)
+						  : PQsendQueryParams(pipeline->connection, sql, count, NULL,
 											  statement->arguments, NULL, NULL, 0)))
-		link_break(link, NULL);
+		pipeline_break(pipeline, NULL);
 	return naming ? hash : 0;
 }
 
 static void
-send_sync(Link *link)
+send_sync(Pipeline *pipeline)
 {
-	if (!PQpipelineSync(link->connection))
-		link_break(link, NULL);
+	if (!PQpipelineSync(pipeline->connection))
+		pipeline_break(pipeline, NULL);
 }
 
 void
-link_start(Link *link, const Script *script)
+pipeline_start(Pipeline *pipeline, const Script *script)
 {
-	PQclear(link->answer);
-	*link = (Link){link->connection, link->named, .script = *script, .syncs_awaited = 1};
-	if (script->objection)
-		link->report = (Report){OUTCOME_REFUSED, script->objection, .no_effect = true};
+	Assert(pipeline->syncs_awaited == 0);
+	PQclear(pipeline->answer);
+	*pipeline =
+		(Pipeline){pipeline->connection, pipeline->named, .script = *script, .syncs_awaited = 1};
+	if (script->refusal)
+		pipeline->report = (Report){OUTCOME_REFUSED, script->refusal, .no_effect = true};
 	for (int i = 0; i < script->length; i++)
 	{
-		link->naming[i] = send_statement(link, &script->statements[i]);
+		pipeline->naming[i] = send_statement(pipeline, &script->statements[i]);
 		if (script->statements[i].stands_alone)
-			send_sync(link);
-		link->syncs_awaited += script->statements[i].stands_alone;
+			send_sync(pipeline);
+		pipeline->syncs_awaited += script->statements[i].stands_alone;
 	}
-	send_sync(link);
+	send_sync(pipeline);
 }
 
-/* After a FATAL one there is no telling whether the commit had been made. */
+/* After a FATAL error there is no telling whether the commit had been made. */
 static void
-note_error(Link *link, const RemoteStatement *statement, const PGresult *result)
+note_error(Pipeline *pipeline, const ScriptStatement *statement, const PGresult *result)
 {
 	const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
 	const char *severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
 
 	if (!code || strlen(code) != 5 || !severity)
 	{
-		link_break(link, NULL);
+		pipeline_break(pipeline, NULL);
 		return;
 	}
-	if (link->report.outcome != OUTCOME_DELIVERED ||
+	if (pipeline->report.outcome != OUTCOME_DELIVERED ||
 		(statement->tolerated && strcmp(code, statement->tolerated) == 0))
 		return;
 
@@ -113,129 +119,134 @@ note_error(Link *link, const RemoteStatement *statement, const PGresult *result)
 	int sqlstate = MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]);
 	bool lacks_room = statement->prepares && (sqlstate == ERRCODE_OUT_OF_MEMORY ||
 											  sqlstate == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE);
-	bool refused =
-		rolled_back && (user_function_refused(sqlstate) ||
-						(link->script.lock_wait_refuses && sqlstate == ERRCODE_LOCK_NOT_AVAILABLE));
+	bool refused = rolled_back &&
+				   (user_function_refused(sqlstate) ||
+					(pipeline->script.lock_wait_refuses && sqlstate == ERRCODE_LOCK_NOT_AVAILABLE));
 
-	snprintf(link->error, sizeof(link->error), "%.150s%s (SQLSTATE %s)",
+	snprintf(pipeline->error, sizeof(pipeline->error), "%.150s%s (SQLSTATE %s)",
 			 PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY),
 			 lacks_room ? "; raise max_prepared_transactions there" : "", code);
-	link->report = (Report){refused ? OUTCOME_REFUSED : OUTCOME_FAILED, link->error,
-							.no_effect = rolled_back, .refuses_step = refused};
-	strlcpy(link->report.code, code, sizeof(link->report.code));
-	snprintf(link->report.error_kind, sizeof(link->report.error_kind), "SQLSTATE %s", code);
+	pipeline->report = (Report){refused ? OUTCOME_REFUSED : OUTCOME_FAILED, pipeline->error,
+								.no_effect = rolled_back, .refuses_step = refused};
+	strlcpy(pipeline->report.code, code, sizeof(pipeline->report.code));
+	snprintf(pipeline->report.error_kind, sizeof(pipeline->report.error_kind), "SQLSTATE %s", code);
 }
 
 static void
-keep_answer(Link *link, PGresult *result)
+keep_answer(Pipeline *pipeline, PGresult *result)
 {
-	link->answer = result;
-	link->report.answer = PQgetisnull(result, 0, 0) ? NULL : PQgetvalue(result, 0, 0);
-	link->report.answer_size = PQgetlength(result, 0, 0);
-	if (link->report.answer_size > MAX_ANSWER_SIZE)
-		link->report = (Report){OUTCOME_FAILED, TOO_LARGE("the result")};
+	pipeline->answer = result;
+	pipeline->report.answer = PQgetisnull(result, 0, 0) ? NULL : PQgetvalue(result, 0, 0);
+	pipeline->report.answer_size = PQgetlength(result, 0, 0);
+	if (pipeline->report.answer_size > MAX_ANSWER_SIZE)
+		pipeline->report = (Report){OUTCOME_FAILED, TOO_LARGE("the result")};
 }
 
 static bool
-server_says(const Link *link, const char *setting)
+server_says(const Pipeline *pipeline, const char *setting)
 {
-	const char *value = PQparameterStatus(link->connection, setting);
+	const char *value = PQparameterStatus(pipeline->connection, setting);
 
 	return value && strcmp(value, "on") == 0;
 }
 
 /* Connecting anew brings back what has been dropped, and finds a server that takes writes. */
 static void
-end_script(Link *link)
+end_script(Pipeline *pipeline)
 {
-	const char *code = link->report.code;
+	const char *code = pipeline->report.code;
 	bool read_only = strcmp(code, READ_ONLY_TRANSACTION) == 0;
 
-	link->broken |=
+	pipeline->broken |=
 		read_only || strcmp(code, UNDEFINED_TABLE) == 0 || strcmp(code, UNDEFINED_STATEMENT) == 0;
 
 	/* Otherwise it may be the function's own doing. */
-	if (read_only &&
-		(server_says(link, "in_hot_standby") || server_says(link, "default_transaction_read_only")))
-		link->report.outcome = OUTCOME_UNREACHABLE;
+	if (read_only && (server_says(pipeline, "in_hot_standby") ||
+					  server_says(pipeline, "default_transaction_read_only")))
+		pipeline->report.outcome = OUTCOME_UNREACHABLE;
 }
 
-/* An error leaves the transaction open. */
+/* An error leaves the script's transaction open, so it is rolled back before the script ends. */
 static void
-note_sync(Link *link)
+note_sync(Pipeline *pipeline)
 {
-	if (link->syncs_awaited == 1 && PQtransactionStatus(link->connection) != PQTRANS_IDLE)
+	Assert(pipeline->syncs_awaited > 0);
+	if (pipeline->syncs_awaited == 1 && PQtransactionStatus(pipeline->connection) != PQTRANS_IDLE)
 	{
-		send_statement(link, &(RemoteStatement){"ROLLBACK"});
-		send_sync(link);
+		send_statement(pipeline, &(ScriptStatement){"ROLLBACK"});
+		send_sync(pipeline);
 	}
-	else if (--link->syncs_awaited == 0)
-		end_script(link);
+	else if (--pipeline->syncs_awaited == 0)
+		end_script(pipeline);
 }
 
-/* Returns the number of the statement that it is of. */
+/* Returns the index of the statement that this result belongs to. */
 static int
-note_result(Link *link, ExecStatusType status)
+note_result(Pipeline *pipeline, ExecStatusType status)
 {
-	int index = link->results_seen;
+	int index = pipeline->results_seen;
 
-	if (index >= link->script.length || !link->naming[index])
-		return link->results_seen++;
+	if (index >= pipeline->script.length || !pipeline->naming[index])
+		return pipeline->results_seen++;
+	Assert(pipeline->named.count < MAX_NAMED_STATEMENTS);
 	if (status == PGRES_COMMAND_OK)
-		link->named.hashes[link->named.count++] = link->naming[index];
-	link->naming[index] = 0;
+		pipeline->named.hashes[pipeline->named.count++] = pipeline->naming[index];
+	pipeline->naming[index] = 0;
 	return index;
 }
 
 static void
-take_result(Link *link, PGresult *result)
+take_result(Pipeline *pipeline, PGresult *result)
 {
 	ExecStatusType status = PQresultStatus(result);
-	int index = status == PGRES_PIPELINE_SYNC ? link->script.length : note_result(link, status);
-	const RemoteStatement *statement =
-		index < link->script.length ? &link->script.statements[index] : &(RemoteStatement){0};
-	bool succeeding = status == PGRES_TUPLES_OK && link->report.outcome == OUTCOME_DELIVERED;
+	int index =
+		status == PGRES_PIPELINE_SYNC ? pipeline->script.length : note_result(pipeline, status);
+	const ScriptStatement *statement = index < pipeline->script.length
+										   ? &pipeline->script.statements[index]
+										   : &(ScriptStatement){0};
+	bool succeeding = status == PGRES_TUPLES_OK && pipeline->report.outcome == OUTCOME_DELIVERED;
 
 	if (succeeding && statement->if_empty && PQntuples(result) == 0)
-		link->report = (Report){OUTCOME_FAILED, statement->if_empty, .no_effect = true};
+		pipeline->report = (Report){OUTCOME_FAILED, statement->if_empty, .no_effect = true};
 	if (succeeding && statement->gives_answer && PQntuples(result) == 1)
 	{
-		keep_answer(link, result);
+		keep_answer(pipeline, result);
 		return;
 	}
 	if (status == PGRES_PIPELINE_SYNC)
-		note_sync(link);
+		note_sync(pipeline);
 	else if (status == PGRES_FATAL_ERROR)
-		note_error(link, statement, result);
+		note_error(pipeline, statement, result);
 	PQclear(result);
 }
 
 uint32
-link_advance(Link *link)
+pipeline_advance(Pipeline *pipeline)
 {
-	if (!PQconsumeInput(link->connection))
-		link_break(link, NULL);
+	if (!PQconsumeInput(pipeline->connection))
+		pipeline_break(pipeline, NULL);
 
 	/* NULL comes between the results of two statements. */
-	for (int nulls = 0; !link_is_done(link) && !PQisBusy(link->connection) && nulls < 2;)
+	for (int nulls = 0;
+		 !pipeline_is_done(pipeline) && !PQisBusy(pipeline->connection) && nulls < 2;)
 	{
-		PGresult *result = PQgetResult(link->connection);
+		PGresult *result = PQgetResult(pipeline->connection);
 
 		nulls = result ? 0 : nulls + 1;
 		if (result)
-			take_result(link, result);
+			take_result(pipeline, result);
 	}
 
-	int unsent = PQflush(link->connection);
+	int unsent = PQflush(pipeline->connection);
 
-	if (unsent < 0 || PQstatus(link->connection) != CONNECTION_OK)
-		link_break(link, NULL);
+	if (unsent < 0 || PQstatus(pipeline->connection) != CONNECTION_OK)
+		pipeline_break(pipeline, NULL);
 	return unsent > 0 ? EPOLLIN | EPOLLOUT : EPOLLIN;
 }
 
 void
-link_close(Link *link)
+pipeline_close(Pipeline *pipeline)
 {
-	PQclear(link->answer);
-	PQfinish(link->connection);
+	PQclear(pipeline->answer);
+	PQfinish(pipeline->connection);
 }

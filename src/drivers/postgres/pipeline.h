@@ -1,4 +1,9 @@
-/* One connection of a postgres sink.  It runs a script at a time, in one round trip. */
+/*
+ * One connection of a postgres sink, in libpq's pipeline mode.  It runs one script at a time, and
+ * sends all of its statements at once, so that the script takes one round trip.  The script is over
+ * when the answer to its last sync has come, or when the connection breaks.  The first error
+ * decides the report.
+ */
 #ifndef DRIVERS_POSTGRES_PIPELINE_H
 #define DRIVERS_POSTGRES_PIPELINE_H
 
@@ -15,7 +20,7 @@ typedef struct NamedStatements
 	uint64 hashes[MAX_NAMED_STATEMENTS];
 } NamedStatements;
 
-typedef struct Link
+typedef struct Pipeline
 {
 	PGconn *connection;
 	NamedStatements named;
@@ -28,22 +33,22 @@ typedef struct Link
 	int syncs_awaited;
 	PGresult *answer;
 	Report report;
-	char error[REMOTE_ERROR_SIZE];
-} Link;
+	char error[POSTGRES_ERROR_SIZE];
+} Pipeline;
 
-extern void link_open(Link *link, PGconn *connection, bool is_direct);
-extern void link_start(Link *link, const Script *script);
+extern void pipeline_open(Pipeline *pipeline, PGconn *connection, bool is_direct);
+extern void pipeline_start(Pipeline *pipeline, const Script *script);
 
 /* Writes and reads what it can, and returns the epoll events to wait for. */
-extern uint32 link_advance(Link *link);
-extern void link_break(Link *link, const char *error);
-extern void link_close(Link *link);
+extern uint32 pipeline_advance(Pipeline *pipeline);
+extern void pipeline_break(Pipeline *pipeline, const char *error);
+extern void pipeline_close(Pipeline *pipeline);
 
-/* Then its report is valid, until it is started or closed. */
+/* Once it is done, its report is valid until it is started again or closed. */
 static inline bool
-link_is_done(const Link *link)
+pipeline_is_done(const Pipeline *pipeline)
 {
-	return link->broken || link->syncs_awaited == 0;
+	return pipeline->broken || pipeline->syncs_awaited == 0;
 }
 
 #endif

@@ -1,10 +1,10 @@
 #include "postgres.h"
 
-#include "drivers/call.h"
+#include "drivers/postgres/call_traits.h"
 #include "drivers/postgres/script.h"
 #include "util/ids.h"
 
-/* A batch that has to wait falls apart, so batches hold up little and never deadlock for long. */
+/* A batch that waits for a lock fails, and its messages are then sent singly. */
 #define BATCH_LOCK_TIMEOUT MILLISECONDS(100)
 
 /* No server can see a deadlock that runs through two of them, so this is what ends it. */
@@ -13,7 +13,7 @@
 #define NO_SUCH_PREPARED_TRANSACTION "42704"
 
 static void
-add(Script *script, RemoteStatement statement)
+add(Script *script, ScriptStatement statement)
 {
 	Assert(script->length < MAX_SCRIPT_LENGTH);
 	script->statements[script->length++] = statement;
@@ -25,14 +25,14 @@ milliseconds(Duration duration)
 	return psprintf("%d", (int) Min(duration / 1000, PG_INT32_MAX));
 }
 
-/* A commit that could be lost is no delivery.  The call may be NULL. */
+/* The commit is made synchronous, since one that is lost is no delivery.  The call may be NULL. */
 static void
 begin(Script *script, Duration lock_timeout, const Call *call)
 {
 	bool acts_for_saga = call && !(call->traits & CALL_OFF_LOCKS);
 
-	add(script, (RemoteStatement){"BEGIN"});
-	add(script, (RemoteStatement){"SELECT set_config('statement_timeout', $1, true),"
+	add(script, (ScriptStatement){"BEGIN"});
+	add(script, (ScriptStatement){"SELECT set_config('statement_timeout', $1, true),"
 								  " set_config('lock_timeout', $2, true),"
 								  " set_config('saga_outbox.acting_for', $3, true),"
 								  " CASE current_setting('synchronous_commit') WHEN 'off'"
@@ -43,7 +43,7 @@ begin(Script *script, Duration lock_timeout, const Call *call)
 
 /* A volatile function in the select list is called after the sort. */
 static void
-deliver(Script *script, const Request *first, const RemoteNames *names)
+deliver(Script *script, const Request *first, const ScriptNames *names)
 {
 	StringInfo envelopes = makeStringInfo();
 
@@ -56,7 +56,7 @@ deliver(Script *script, const Request *first, const RemoteNames *names)
 
 	begin(script, first->next ? BATCH_LOCK_TIMEOUT : 0, NULL);
 	add(script,
-		(RemoteStatement){psprintf("WITH batch AS (SELECT (e ->> 'id')::uuid AS id, e, n"
+		(ScriptStatement){psprintf("WITH batch AS (SELECT (e ->> 'id')::uuid AS id, e, n"
 								   "  FROM jsonb_array_elements($2) WITH ORDINALITY m (e, n)),"
 								   " fresh AS (INSERT INTO %s (id, sink) SELECT id, $1 FROM batch"
 								   "  ON CONFLICT DO NOTHING RETURNING id)"
@@ -64,7 +64,7 @@ deliver(Script *script, const Request *first, const RemoteNames *names)
 								   " WHERE (id IN (TABLE fresh)) IS TRUE ORDER BY n",
 								   names->receipts, names->function),
 						  {names->sink, envelopes->data}});
-	add(script, (RemoteStatement){"COMMIT"});
+	add(script, (ScriptStatement){"COMMIT"});
 }
 
 /* The saga's id with the step and op mixed into its random end, so that it still sorts by time. */
@@ -78,10 +78,10 @@ receipt_id(AttemptId attempt, Op op)
 
 /* A compensation that finds no action takes both receipts, so neither function will ever run. */
 static void
-bar_missing_action(Script *script, const Call *call, const RemoteNames *names)
+bar_missing_action(Script *script, const Call *call, const ScriptNames *names)
 {
 	add(script,
-		(RemoteStatement){
+		(ScriptStatement){
 			psprintf("WITH missing AS (INSERT INTO %s (id, sink, result)"
 					 "  VALUES ($2, $1, 'null') ON CONFLICT DO NOTHING RETURNING sink)"
 					 " INSERT INTO %s (id, sink, result) SELECT $3, sink, 'null' FROM missing",
@@ -103,15 +103,15 @@ result_of(const char *function, int argument)
  * the recheck of the row would evaluate every subquery, and so call the function.
  */
 static void
-call_once(Script *script, const Call *call, const char *context, const RemoteNames *names)
+call_once(Script *script, const Call *call, const char *context, const ScriptNames *names)
 {
 	const char *id = receipt_id(call->attempt, call->attempt.op);
 
-	add(script, (RemoteStatement){
+	add(script, (ScriptStatement){
 					psprintf("INSERT INTO %s (id, sink) VALUES ($2, $1) ON CONFLICT DO NOTHING",
 							 names->receipts),
 					{names->sink, id}});
-	add(script, (RemoteStatement){
+	add(script, (ScriptStatement){
 					psprintf("WITH ran AS (UPDATE %s SET result = coalesce(%s, 'null')"
 							 " WHERE id = $2 AND sink = $1 AND result IS NULL RETURNING result)"
 							 " TABLE ran UNION ALL SELECT result FROM %s"
@@ -133,47 +133,47 @@ two_phase_command(const char *command, const AttemptId *attempt)
  * back; a late one finds the rollback's receipt and fails.  So a step is prepared at most once.
  */
 static void
-prepare(Script *script, const Call *call, const char *context, const RemoteNames *names)
+prepare(Script *script, const Call *call, const char *context, const ScriptNames *names)
 {
 	script->lock_wait_refuses = true;
 	begin(script, Min(TWO_PHASE_LOCK_TIMEOUT, script->timeout / 2 + 1000), call);
-	add(script, (RemoteStatement){psprintf("INSERT INTO %s (id, sink) VALUES ($2, $1) RETURNING %s",
+	add(script, (ScriptStatement){psprintf("INSERT INTO %s (id, sink) VALUES ($2, $1) RETURNING %s",
 										   names->receipts, result_of(call->path, 3)),
 								  {names->sink, receipt_id(call->attempt, OP_ACTION), context},
 								  .gives_answer = true});
-	add(script, (RemoteStatement){two_phase_command("PREPARE TRANSACTION", &call->attempt),
+	add(script, (ScriptStatement){two_phase_command("PREPARE TRANSACTION", &call->attempt),
 								  .prepares = true});
 }
 
 /* If it is not there, only the receipt tells whether it has been committed or rolled back. */
 static void
-commit_prepared(Script *script, const Call *call, const RemoteNames *names)
+commit_prepared(Script *script, const Call *call, const ScriptNames *names)
 {
-	add(script, (RemoteStatement){two_phase_command("COMMIT PREPARED", &call->attempt),
+	add(script, (ScriptStatement){two_phase_command("COMMIT PREPARED", &call->attempt),
 								  .stands_alone = true, NO_SUCH_PREPARED_TRANSACTION});
 	add(script,
-		(RemoteStatement){psprintf("SELECT FROM %s WHERE id = $2 AND sink = $1", names->receipts),
+		(ScriptStatement){psprintf("SELECT FROM %s WHERE id = $2 AND sink = $1", names->receipts),
 						  {names->sink, receipt_id(call->attempt, OP_ACTION)},
 						  .if_empty = "the prepared transaction is gone, and was not committed"});
 }
 
 /* An action that is still running holds the receipt, so this fails until it can be rolled back. */
 static void
-rollback_prepared(Script *script, const Call *call, const RemoteNames *names)
+rollback_prepared(Script *script, const Call *call, const ScriptNames *names)
 {
 	const char *id = receipt_id(call->attempt, OP_ACTION);
 
-	add(script, (RemoteStatement){two_phase_command("ROLLBACK PREPARED", &call->attempt),
+	add(script, (ScriptStatement){two_phase_command("ROLLBACK PREPARED", &call->attempt),
 								  .stands_alone = true, NO_SUCH_PREPARED_TRANSACTION});
 	begin(script, BATCH_LOCK_TIMEOUT, NULL);
 	add(script,
-		(RemoteStatement){psprintf("INSERT INTO %s AS r (id, sink, result) VALUES ($2, $1, 'null')"
+		(ScriptStatement){psprintf("INSERT INTO %s AS r (id, sink, result) VALUES ($2, $1, 'null')"
 								   " ON CONFLICT (id, sink) DO UPDATE SET result = r.result"
 								   " WHERE r.result IS NOT NULL RETURNING 1",
 								   names->receipts),
 						  {names->sink, id},
 						  .if_empty = "someone else has committed the prepared transaction"});
-	add(script, (RemoteStatement){"COMMIT"});
+	add(script, (ScriptStatement){"COMMIT"});
 }
 
 /* An action that went elsewhere has joined by hand, so its images may not have the step's name. */
@@ -189,12 +189,12 @@ add_undo(Script *script, const Call *call, const char *context)
 						  ? "SELECT undo_rollback((c ->> 'saga_id')::uuid)"
 						  : calls[call->attempt.op];
 
-	add(script, (RemoteStatement){psprintf("%s FROM CAST($1 AS jsonb) c", sql), {context}});
+	add(script, (ScriptStatement){psprintf("%s FROM CAST($1 AS jsonb) c", sql), {context}});
 }
 
 static void
 perform_in_one_phase(Script *script, const Call *call, const char *context,
-					 const RemoteNames *names)
+					 const ScriptNames *names)
 {
 	begin(script, 0, call);
 	if (call->traits & CALL_UNDO)
@@ -202,16 +202,16 @@ perform_in_one_phase(Script *script, const Call *call, const char *context,
 	else if (call->attempt.op == OP_COMPENSATION && (call->traits & CALL_SHARES_SINK))
 		bar_missing_action(script, call, names);
 	if (call->traits & CALL_CHECK_BACK)
-		add(script, (RemoteStatement){psprintf("SELECT %s", result_of(call->path, 1)),
+		add(script, (ScriptStatement){psprintf("SELECT %s", result_of(call->path, 1)),
 									  {context},
 									  .gives_answer = true});
 	else if (call->path)
 		call_once(script, call, context, names);
-	add(script, (RemoteStatement){"COMMIT"});
+	add(script, (ScriptStatement){"COMMIT"});
 }
 
 static void
-perform(Script *script, const Message *message, const RemoteNames *names)
+perform(Script *script, const Message *message, const ScriptNames *names)
 {
 	Call call = call_from_message(message);
 	const char *context = pnstrdup(message->body, message->body_size);
@@ -229,7 +229,7 @@ perform(Script *script, const Message *message, const RemoteNames *names)
 }
 
 Script
-script_for(const Request *request, const RemoteNames *names, Duration timeout)
+script_for(const Request *request, const ScriptNames *names, Duration timeout)
 {
 	Script script = {.timeout = timeout};
 
@@ -238,6 +238,6 @@ script_for(const Request *request, const RemoteNames *names, Duration timeout)
 	else if (names->function)
 		deliver(&script, request, names);
 	else
-		script.objection = "the sink has no \"function\" to give messages to";
+		script.refusal = "the sink has no \"function\" to give messages to";
 	return script;
 }

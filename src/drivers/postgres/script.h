@@ -8,37 +8,37 @@
 #include "drivers/driver.h"
 
 #define MAX_SCRIPT_LENGTH 10
-#define MAX_REMOTE_ARGUMENTS 4
+#define MAX_SCRIPT_ARGUMENTS 4
 
 /* Names are quoted, and in UTF-8. */
-typedef struct RemoteNames
+typedef struct ScriptNames
 {
 	const char *sink;
 	const char *function; /* NULL if the sink is for sagas only */
 	const char *receipts;
-} RemoteNames;
+} ScriptNames;
 
-typedef struct RemoteStatement
+typedef struct ScriptStatement
 {
 	const char *sql;
-	const char *arguments[MAX_REMOTE_ARGUMENTS]; /* up to the first NULL */
+	const char *arguments[MAX_SCRIPT_ARGUMENTS]; /* up to the first NULL */
 	bool gives_answer;
 	bool stands_alone; /* it cannot run in a transaction, so the next ones run even if it fails */
 	const char *tolerated; /* a SQLSTATE that is no failure; or NULL */
 	const char *if_empty;  /* the error if it returns no row; or NULL */
 	bool prepares;
-} RemoteStatement;
+} ScriptStatement;
 
 typedef struct Script
 {
-	RemoteStatement statements[MAX_SCRIPT_LENGTH];
+	ScriptStatement statements[MAX_SCRIPT_LENGTH];
 	int length;
 	Duration timeout;
 	bool lock_wait_refuses; /* the step, rather than being worth another attempt */
-	const char *objection;  /* why the request cannot be carried out; or NULL */
+	const char *refusal;    /* why the request cannot be carried out; or NULL */
 } Script;
 
 /* Allocates in the current memory context. */
-extern Script script_for(const Request *request, const RemoteNames *names, Duration timeout);
+extern Script script_for(const Request *request, const ScriptNames *names, Duration timeout);
 
 #endif

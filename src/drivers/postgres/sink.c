@@ -1,6 +1,15 @@
 /*
  * The postgres sink: a pool of connections, each with one request at a time.  They are made on
- * threads, since libpq blocks while it resolves a name, and then used without blocking.
+ * threads, since libpq blocks while it resolves a name, and are then used without blocking.
+ *
+ *      a request finds none idle               connected           the script ends
+ *     ──────────────────────────► CONNECTING ────────────► BUSY ───────────────────► IDLE
+ *                                                            ▲       a request        │
+ *                                                            └────────────────────────┘
+ *
+ * A connection is removed when it cannot be made, breaks, times out or has been idle for a while.
+ * While it is CONNECTING a thread uses its memory and the sink's, so a time-out or a closed sink
+ * only takes its request away.  It is removed once the thread has ended.
  */
 #include "postgres.h"
 
@@ -19,56 +28,67 @@
 /* The other server keeps the time too, and its error leaves no doubt about the outcome. */
 #define TIMEOUT_GRACE SECONDS(1)
 
-typedef struct RemoteConfig
+typedef struct PostgresConfig
 {
 	char *conninfo;
 	char *password;
 	char *function;
 	char *receipts;
 	int batch_size;
-} RemoteConfig;
+} PostgresConfig;
 
-typedef struct Remote
+typedef struct PostgresSink
 {
 	MemoryContext context;
-	DialPlan *plan;
-	RemoteNames names;
+	ConnectPlan *plan;
+	ScriptNames names;
 	Duration timeout;
 	dlist_head idle;
-	int dialing;
+	int connecting; /* connections that a thread is still making */
 	bool closed;
-} Remote;
+} PostgresSink;
 
-typedef struct Member
+typedef enum PooledState
+{
+	POOLED_CONNECTING,
+	POOLED_BUSY,
+	POOLED_IDLE,
+} PooledState;
+
+typedef struct PooledConnection
 {
 	Errand errand;
-	Remote *remote;
-	Link link; /* its connection is NULL until it has been dialed */
-	PGconn *dialed;
-	bool is_direct;
-	char dial_error[REMOTE_ERROR_SIZE];
-	int fd;
-	uint32 watched;
-	Request *request; /* NULL while it is idle */
+	PostgresSink *sink;
+	PooledState state;
+	Request *request; /* NULL while it is idle, or if it has been taken away */
 	Instant deadline;
 	dlist_node of_all;
 	dlist_node of_idle;
-	bool is_idle;
-} Member;
+
+	/* The thread writes these. */
+	PGconn *connection;
+	bool is_direct;
+	char connect_error[POSTGRES_ERROR_SIZE];
+
+	/* These are valid once it is connected. */
+	Pipeline pipeline;
+	int fd;
+	uint32 watched;
+} PooledConnection;
 
 static void on_socket(int fd, uint32 events);
 static void on_timer(void);
 
 static EventSource source = {on_socket, on_timer};
-static dlist_head all_members = DLIST_STATIC_INIT(all_members);
-static Member *members_by_fd[MAX_DESCRIPTORS];
+static dlist_head all_connections = DLIST_STATIC_INIT(all_connections);
+static PooledConnection *connections_by_fd[MAX_DESCRIPTORS];
 
-static const Option remote_options[] = {
-	{"conninfo", OPTION_TEXT, offsetof(RemoteConfig, conninfo), .required = true, .secret = true},
-	{"password", OPTION_TEXT, offsetof(RemoteConfig, password), .secret = true},
-	{"function", OPTION_TEXT, offsetof(RemoteConfig, function)},
-	{"receipts", OPTION_TEXT, offsetof(RemoteConfig, receipts), "saga_outbox_receipts"},
-	{"batch_size", OPTION_INTEGER, offsetof(RemoteConfig, batch_size), "100", 1, 10000},
+static const Option postgres_options[] = {
+	{"conninfo", OPTION_TEXT, offsetof(PostgresConfig, conninfo), .required = true, .secret = true},
+	{"password", OPTION_TEXT, offsetof(PostgresConfig, password), .secret = true},
+	{"function", OPTION_TEXT, offsetof(PostgresConfig, function)},
+	{"receipts", OPTION_TEXT, offsetof(PostgresConfig, receipts), "saga_outbox_receipts"},
+	{"batch_size", OPTION_INTEGER, offsetof(PostgresConfig, batch_size), "100", 1, 10000},
 	{NULL},
 };
 
@@ -79,145 +99,149 @@ quoted(const char *name)
 }
 
 static void
-remote_validate(const void *options, const SinkFacts *sink)
+postgres_validate(const void *options, const SinkFacts *facts)
 {
-	const RemoteConfig *config = options;
+	const PostgresConfig *config = options;
 
-	dial_check_hosts(dial_plan(config->conninfo, config->password, sink));
+	connect_check_hosts(connect_make_plan(config->conninfo, config->password, facts));
 	(void) quoted(config->function);
 	(void) quoted(config->receipts);
 }
 
 static void *
-remote_open(const void *options, const SinkFacts *sink)
+postgres_open(const void *options, const SinkFacts *facts)
 {
 	static bool listening;
-	const RemoteConfig *config = options;
-	Remote *remote = palloc(sizeof(Remote));
+	const PostgresConfig *config = options;
+	PostgresSink *sink = palloc(sizeof(PostgresSink));
 
 	if (!listening)
 		loop_add_source(&source);
 	listening = true;
-	*remote = (Remote){
+	*sink = (PostgresSink){
 		CurrentMemoryContext,
-		dial_plan(config->conninfo, config->password, sink),
-		{text_to_utf8(text_lookup_name(sink->name)), quoted(config->function),
+		connect_make_plan(config->conninfo, config->password, facts),
+		{text_to_utf8(text_lookup_name(facts->name)), quoted(config->function),
 		 quoted(config->receipts)},
-		sink->timeout,
+		facts->timeout,
 	};
-	dlist_init(&remote->idle);
-	return remote;
+	dlist_init(&sink->idle);
+	return sink;
 }
 
 static void
-set_deadline(Member *member, Instant at)
+set_deadline(PooledConnection *pooled, Instant at)
 {
-	member->deadline = at;
+	pooled->deadline = at;
 	source.timer_at = Min(source.timer_at, at);
 }
 
 static void
-watch(Member *member, uint32 events)
+watch(PooledConnection *pooled, uint32 events)
 {
-	loop_watch(&source, member->fd, member->watched, events);
-	member->watched = events;
+	loop_watch(&source, pooled->fd, pooled->watched, events);
+	pooled->watched = events;
 }
 
 static void
-set_idle(Member *member, bool idle)
+set_state(PooledConnection *pooled, PooledState state)
 {
-	if (idle && !member->is_idle)
-		dlist_push_head(&member->remote->idle, &member->of_idle);
-	else if (!idle && member->is_idle)
-		dlist_delete(&member->of_idle);
-	member->is_idle = idle;
-	if (idle)
-		set_deadline(member, clock_now() + IDLE_BEFORE_CLOSING);
+	Assert(state != POOLED_IDLE || !pooled->request);
+	if (pooled->state == POOLED_IDLE)
+		dlist_delete(&pooled->of_idle);
+	pooled->state = state;
+	if (state != POOLED_IDLE)
+		return;
+	dlist_push_head(&pooled->sink->idle, &pooled->of_idle);
+	set_deadline(pooled, clock_now() + IDLE_BEFORE_CLOSING);
 }
 
 static void
-remove_member(Member *member)
+remove_connection(PooledConnection *pooled)
 {
-	if (member->link.connection)
+	Assert(!pooled->request);
+	if (pooled->state != POOLED_CONNECTING)
 	{
-		watch(member, 0);
-		members_by_fd[member->fd] = NULL;
-		link_close(&member->link);
+		watch(pooled, 0);
+		connections_by_fd[pooled->fd] = NULL;
+		pipeline_close(&pooled->pipeline);
 	}
-	set_idle(member, false);
-	dlist_delete(&member->of_all);
-	pfree(member);
+	if (pooled->state == POOLED_IDLE)
+		dlist_delete(&pooled->of_idle);
+	dlist_delete(&pooled->of_all);
+	pfree(pooled);
 }
 
-/* NULL if it has none. */
+/* Returns NULL if it has none. */
 static Request *
-take_request(Member *member)
+take_request(PooledConnection *pooled)
 {
-	Request *request = member->request;
+	Request *request = pooled->request;
 
 	if (request)
 		network_request_ended();
-	member->request = NULL;
+	pooled->request = NULL;
 	return request;
 }
 
 static void
-finish(Member *member, const Report *report)
+finish(PooledConnection *pooled, const Report *report)
 {
-	Request *request = take_request(member);
+	Request *request = take_request(pooled);
 
 	if (request)
 		request->finish(request, report);
 }
 
 static void
-conclude_if_done(Member *member)
+conclude_if_done(PooledConnection *pooled)
 {
-	if (!link_is_done(&member->link))
+	if (!pipeline_is_done(&pooled->pipeline))
 		return;
-	finish(member, &member->link.report);
-	if (member->link.broken)
-		remove_member(member);
+	finish(pooled, &pooled->pipeline.report);
+	if (pooled->pipeline.broken)
+		remove_connection(pooled);
 	else
-		set_idle(member, true);
+		set_state(pooled, POOLED_IDLE);
 }
 
 /* What has ended at once is left to the timer, as nothing may be finished from submit(). */
 static void
-start(Member *member)
+start(PooledConnection *pooled)
 {
-	Script script = script_for(member->request, &member->remote->names, member->remote->timeout);
+	Script script = script_for(pooled->request, &pooled->sink->names, pooled->sink->timeout);
 
-	set_idle(member, false);
-	link_start(&member->link, &script);
-	watch(member, link_advance(&member->link));
-	set_deadline(member,
-				 link_is_done(&member->link) ? 0 : clock_now() + script.timeout + TIMEOUT_GRACE);
+	set_state(pooled, POOLED_BUSY);
+	pipeline_start(&pooled->pipeline, &script);
+	watch(pooled, pipeline_advance(&pooled->pipeline));
+	set_deadline(pooled, pipeline_is_done(&pooled->pipeline)
+							 ? 0
+							 : clock_now() + script.timeout + TIMEOUT_GRACE);
 }
 
 static void
 on_socket(int fd, uint32 events)
 {
-	Member *member = members_by_fd[fd];
+	PooledConnection *pooled = connections_by_fd[fd];
 
-	if (!member)
+	if (!pooled)
 		return;
-	watch(member, link_advance(&member->link));
-	conclude_if_done(member);
+	watch(pooled, pipeline_advance(&pooled->pipeline));
+	conclude_if_done(pooled);
 }
 
 static void
-meet_deadline(Member *member)
+on_deadline(PooledConnection *pooled)
 {
-	if (!member->link.connection)
+	if (pooled->state == POOLED_CONNECTING)
 	{
-		member->deadline = NEVER;
-		finish(member, &(Report){OUTCOME_UNREACHABLE, "timed out connecting", .no_effect = true});
+		pooled->deadline = NEVER;
+		finish(pooled, &(Report){OUTCOME_UNREACHABLE, "timed out connecting", .no_effect = true});
 		return;
 	}
-	if (member->is_idle || !link_is_done(&member->link))
-		link_break(&member->link, "timed out");
-	conclude_if_done(member);
+	if (pooled->state == POOLED_IDLE || !pipeline_is_done(&pooled->pipeline))
+		pipeline_break(&pooled->pipeline, "timed out");
+	conclude_if_done(pooled);
 }
 
 static void
@@ -226,124 +250,130 @@ on_timer(void)
 	Instant now = clock_now();
 	dlist_mutable_iter each;
 
-	dlist_foreach_modify(each, &all_members)
+	dlist_foreach_modify(each, &all_connections)
 	{
-		Member *member = dlist_container(Member, of_all, each.cur);
+		PooledConnection *pooled = dlist_container(PooledConnection, of_all, each.cur);
 
-		if (member->deadline <= now)
-			meet_deadline(member);
+		if (pooled->deadline <= now)
+			on_deadline(pooled);
 		else
-			set_deadline(member, member->deadline);
+			set_deadline(pooled, pooled->deadline);
 	}
 }
 
+/* This runs on a thread of its own. */
 static void
-dial_member(Errand *errand)
+connect_on_thread(Errand *errand)
 {
-	Member *member = (Member *) errand;
+	PooledConnection *pooled = (PooledConnection *) errand;
 
-	member->dialed = dial(member->remote->plan, member->remote->names.receipts, member->dial_error);
-	member->is_direct = member->dialed && dial_is_direct(member->dialed);
+	pooled->connection =
+		connect_by_plan(pooled->sink->plan, pooled->sink->names.receipts, pooled->connect_error);
+	pooled->is_direct = pooled->connection && connection_is_direct(pooled->connection);
 }
 
 static void
-admit_member(Errand *errand)
+on_connected(Errand *errand)
 {
-	Member *member = (Member *) errand;
-	Remote *remote = member->remote;
+	PooledConnection *pooled = (PooledConnection *) errand;
+	PostgresSink *sink = pooled->sink;
 
-	remote->dialing--;
-	member->fd = PQsocket(member->dialed);
-	if (remote->closed || member->fd < 0 || member->fd >= MAX_DESCRIPTORS)
+	Assert(pooled->state == POOLED_CONNECTING && sink->connecting > 0);
+	sink->connecting--;
+	pooled->fd = PQsocket(pooled->connection);
+	if (sink->closed || pooled->fd < 0 || pooled->fd >= MAX_DESCRIPTORS)
 	{
-		PQfinish(member->dialed);
-		finish(member, &(Report){OUTCOME_UNREACHABLE, member->dial_error, .no_effect = true});
-		remove_member(member);
-		if (remote->closed && remote->dialing == 0)
-			MemoryContextDelete(remote->context);
+		PQfinish(pooled->connection);
+		finish(pooled, &(Report){OUTCOME_UNREACHABLE, pooled->connect_error, .no_effect = true});
+		remove_connection(pooled);
+		if (sink->closed && sink->connecting == 0)
+			MemoryContextDelete(sink->context);
 		return;
 	}
-	members_by_fd[member->fd] = member;
-	link_open(&member->link, member->dialed, member->is_direct);
-	watch(member, EPOLLIN);
-	if (member->request)
-		start(member);
+	pooled->state = POOLED_BUSY;
+	connections_by_fd[pooled->fd] = pooled;
+	pipeline_open(&pooled->pipeline, pooled->connection, pooled->is_direct);
+	watch(pooled, EPOLLIN);
+	if (pooled->request)
+		start(pooled);
 	else
-		conclude_if_done(member);
+		conclude_if_done(pooled);
 }
 
 static void
-remote_submit(void *connection, Request *request)
+postgres_submit(void *connection, Request *request)
 {
-	Remote *remote = connection;
+	PostgresSink *sink = connection;
 
 	network_request_began();
-	if (!dlist_is_empty(&remote->idle))
+	if (!dlist_is_empty(&sink->idle))
 	{
-		Member *member = dlist_head_element(Member, of_idle, &remote->idle);
+		PooledConnection *pooled = dlist_head_element(PooledConnection, of_idle, &sink->idle);
 
-		member->request = request;
-		start(member);
+		Assert(pooled->state == POOLED_IDLE && !pooled->request);
+		pooled->request = request;
+		start(pooled);
 		return;
 	}
 
-	Member *member = MemoryContextAlloc(remote->context, sizeof(Member));
+	PooledConnection *pooled = MemoryContextAlloc(sink->context, sizeof(PooledConnection));
 
-	*member = (Member){{dial_member, admit_member},
-					   remote,
-					   .dial_error = "could not start a thread",
-					   .request = request};
-	dlist_push_tail(&all_members, &member->of_all);
-	set_deadline(member, clock_now() + Max(remote->timeout, SECONDS(10)) + TIMEOUT_GRACE);
-	remote->dialing++;
-	thread_run_errand(&member->errand);
+	*pooled = (PooledConnection){{connect_on_thread, on_connected},
+								 sink,
+								 .connect_error = "could not start a thread",
+								 .request = request};
+	dlist_push_tail(&all_connections, &pooled->of_all);
+	set_deadline(pooled, clock_now() + Max(sink->timeout, SECONDS(10)) + TIMEOUT_GRACE);
+	sink->connecting++;
+	thread_run_errand(&pooled->errand);
 }
 
 static void
-remote_flush(void *connection)
+postgres_flush(void *connection)
 {
 	/* Each request has left by itself. */
 }
 
 static void
-remote_close(void *connection)
+postgres_close(void *connection)
 {
-	Remote *remote = connection;
+	PostgresSink *sink = connection;
 	dlist_mutable_iter each;
 
-	remote->closed = true;
-	dlist_foreach_modify(each, &all_members)
+	sink->closed = true;
+	dlist_foreach_modify(each, &all_connections)
 	{
-		Member *member = dlist_container(Member, of_all, each.cur);
+		PooledConnection *pooled = dlist_container(PooledConnection, of_all, each.cur);
 
-		if (member->remote != remote)
+		if (pooled->sink != sink)
 			continue;
-		(void) take_request(member);
-		if (member->link.connection)
-			remove_member(member);
+		(void) take_request(pooled);
+		if (pooled->state != POOLED_CONNECTING)
+			remove_connection(pooled);
 	}
-	if (remote->dialing > 0)
-		MemoryContextSetParent(remote->context, TopMemoryContext);
+	if (sink->connecting > 0)
+		MemoryContextSetParent(sink->context, TopMemoryContext);
 }
 
 static int
-remote_batch_size(const void *config)
+postgres_batch_size(const void *config)
 {
-	return ((const RemoteConfig *) config)->batch_size;
+	return ((const PostgresConfig *) config)->batch_size;
 }
 
 const Driver postgres_driver = {
 	.kind = "postgres",
-	.options = remote_options,
-	.config_size = sizeof(RemoteConfig),
+	.options = postgres_options,
+	.config_size = sizeof(PostgresConfig),
 	.default_concurrency = 8,
 	.connects_per_request = true,
-	.leader_only =
-		true, /* a handover would hold back a confirm that a request in flight waits for */
-	.validate = remote_validate,
-	.batch_size = remote_batch_size,
-	.open = remote_open,
-	.submit = remote_submit,
-	.flush = remote_flush,
-	.close = remote_close,
+
+	/* A handover would hold back a confirm that a request in flight waits for. */
+	.leader_only = true,
+	.validate = postgres_validate,
+	.batch_size = postgres_batch_size,
+	.open = postgres_open,
+	.submit = postgres_submit,
+	.flush = postgres_flush,
+	.close = postgres_close,
 };

@@ -1,4 +1,11 @@
-/* The pull sink: it puts messages on a shelf (shared/shelf.h), where consumers lease them. */
+/*
+ * The pull sink.  The dispatcher offers each request in the sink's lease table in shared memory,
+ * where consumers lease it.  It finishes the request when it collects what became of that lease.
+ *
+ * Leases outlast their dispatcher.  So a new dispatcher offers nothing until it has taken the table
+ * over, and has read which messages were acknowledged meanwhile.  It finishes those as delivered
+ * when they are submitted, and does not offer them again.
+ */
 #include "postgres.h"
 
 #include "commands/async.h"
@@ -15,7 +22,7 @@
 #include "util/query.h"
 
 /* The server has five segments for each connection, and needs some for queries and statistics. */
-#define SHELVES_PER_CONNECTION 3
+#define SINKS_PER_CONNECTION 3
 
 #define REFUSED_BY_CONSUMER "the consumer refused it"
 
@@ -24,8 +31,8 @@ typedef struct PullConfig
 	char *channel;
 } PullConfig;
 
-/* Leases outlast a change of options, so all connections of a sink are this one. */
-typedef struct Counter
+/* Leases outlast a change of options, so opening a sink again gives the same struct. */
+typedef struct PullSink
 {
 	int32 sink_id;
 	const char *sink_name;
@@ -34,14 +41,14 @@ typedef struct Counter
 	char channel[NAMEDATALEN]; /* empty for none */
 
 	dsm_segment *segment;
-	Shelf *shelf;       /* NULL until an earlier dispatcher's acknowledgements are known */
+	Shelf *table;       /* NULL until an earlier dispatcher's acknowledgements are known */
 	HTAB *acknowledged; /* ids that have a receipt of their own, and have not been submitted */
-	List *waiting;      /* requests that are not on the shelf yet */
+	List *waiting;      /* requests that have not been offered yet */
 	TimestampTz first_expiry;
 	bool owes_wake_up;
-} Counter;
+} PullSink;
 
-static List *counters;
+static List *sinks;
 static EndedItem ended[SHELF_CAPACITY];
 
 static const Option pull_options[] = {
@@ -50,7 +57,7 @@ static const Option pull_options[] = {
 };
 
 static void
-pull_validate(const void *options, const SinkFacts *sink)
+pull_validate(const void *options, const SinkFacts *facts)
 {
 	const PullConfig *config = options;
 
@@ -59,12 +66,12 @@ pull_validate(const void *options, const SinkFacts *sink)
 }
 
 static void
-check_room_for(int64 sinks)
+check_room_for(int64 count)
 {
-	int limit = SHELVES_PER_CONNECTION * MaxConnections;
+	int limit = SINKS_PER_CONNECTION * MaxConnections;
 
 	registry_attach();
-	if (sinks + registry_pull_sinks_elsewhere() > limit)
+	if (count + registry_pull_sinks_elsewhere() > limit)
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("the server has room for only %d pull sinks; raise max_connections", limit));
 }
@@ -77,113 +84,108 @@ saga_outbox_check_room_for_pull_sinks(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* max_connections may have been lowered.  Raising while a sink is opened stops that sink alone. */
-static dsm_segment *
-open_shelf(int32 sink_id)
-{
-	check_room_for(list_length(counters) + 1);
-	return shelf_open(sink_id);
-}
-
-static Counter *
-counter_of(const SinkFacts *sink)
+static PullSink *
+find_or_make_sink(const SinkFacts *facts)
 {
 	ListCell *cell;
 
-	foreach(cell, counters)
-		if (((Counter *) lfirst(cell))->sink_id == sink->id)
+	foreach(cell, sinks)
+		if (((PullSink *) lfirst(cell))->sink_id == facts->id)
 			return lfirst(cell);
 
-	dsm_segment *segment = open_shelf(sink->id);
+	/* max_connections may have been lowered.  An error here stops this sink alone. */
+	check_room_for(list_length(sinks) + 1);
+
+	dsm_segment *segment = shelf_open(facts->id);
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pull", ALLOCSET_SMALL_SIZES);
-	Counter *counter = MemoryContextAlloc(context, sizeof(Counter));
+	PullSink *sink = MemoryContextAlloc(context, sizeof(PullSink));
 
-	*counter = (Counter){sink->id, sink->name, .context = context, .segment = segment,
-						 .first_expiry = NEVER};
-	counters = lappend(counters, counter);
-	registry_note_pull_sinks(list_length(counters));
+	*sink = (PullSink){facts->id, facts->name, .context = context, .segment = segment,
+					   .first_expiry = NEVER};
+	sinks = lappend(sinks, sink);
+	registry_note_pull_sinks(list_length(sinks));
 	MemoryContextSwitchTo(caller);
-	return counter;
+	return sink;
 }
 
 static void *
-pull_open(const void *options, const SinkFacts *sink)
+pull_open(const void *options, const SinkFacts *facts)
 {
 	const PullConfig *config = options;
-	Counter *counter = counter_of(sink);
+	PullSink *sink = find_or_make_sink(facts);
 
-	counter->references++;
-	strlcpy(counter->channel, config->channel ? config->channel : "", sizeof(counter->channel));
-	return counter;
+	sink->references++;
+	strlcpy(sink->channel, config->channel ? config->channel : "", sizeof(sink->channel));
+	return sink;
 }
 
 static void
 pull_submit(void *connection, Request *request)
 {
-	Counter *counter = connection;
-	MemoryContext caller = MemoryContextSwitchTo(counter->context);
+	PullSink *sink = connection;
+	MemoryContext caller = MemoryContextSwitchTo(sink->context);
 
-	counter->waiting = lappend(counter->waiting, request);
+	sink->waiting = lappend(sink->waiting, request);
 	MemoryContextSwitchTo(caller);
 }
 
 /* False if there is no room for it. */
 static bool
-shelve(Counter *counter, Request *request)
+offer(PullSink *sink, Request *request)
 {
 	const Message *message = request->message;
 
-	if (hash_get_num_entries(counter->acknowledged) > 0 &&
-		hash_search(counter->acknowledged, &message->id, HASH_REMOVE, NULL))
+	Assert(sink->table && sink->acknowledged);
+	if (hash_get_num_entries(sink->acknowledged) > 0 &&
+		hash_search(sink->acknowledged, &message->id, HASH_REMOVE, NULL))
 	{
 		request->finish(request, &(Report){OUTCOME_DELIVERED, .left_receipt = true});
 		return true;
 	}
-	counter->first_expiry = Min(counter->first_expiry, message->expires_at);
-	counter->owes_wake_up |= shelf_offered(counter->shelf) == 0;
-	return shelf_offer(counter->shelf,
-					   &(ShelfItem){message->id, message->slot, message->expires_at, request,
-									request->attempt, request->out_of_turn});
+	sink->first_expiry = Min(sink->first_expiry, message->expires_at);
+	sink->owes_wake_up |= shelf_offered(sink->table) == 0;
+	return shelf_offer(sink->table, &(ShelfItem){message->id, message->slot, message->expires_at,
+												 request, request->attempt, request->out_of_turn});
 }
 
 static void
-shelve_waiting(Counter *counter)
+offer_waiting(PullSink *sink)
 {
 	int count = 0;
 
-	while (counter->shelf && count < list_length(counter->waiting) &&
-		   shelve(counter, list_nth(counter->waiting, count)))
+	while (sink->table && count < list_length(sink->waiting) &&
+		   offer(sink, list_nth(sink->waiting, count)))
 		count++;
-	counter->waiting = list_delete_first_n(counter->waiting, count);
+	sink->waiting = list_delete_first_n(sink->waiting, count);
 }
 
 static void
 wake_consumers(void *arg)
 {
-	const Counter *counter = arg;
+	const PullSink *sink = arg;
 
-	Async_Notify(counter->channel, counter->sink_name);
+	Async_Notify(sink->channel, sink->sink_name);
 }
 
 static void
 pull_flush(void *connection)
 {
-	Counter *counter = connection;
+	PullSink *sink = connection;
 
-	shelve_waiting(counter);
-	if (counter->owes_wake_up && counter->channel[0])
-		counter->owes_wake_up = notify_in_transaction(wake_consumers, counter) != 0;
+	offer_waiting(sink);
+	if (sink->owes_wake_up && sink->channel[0])
+		sink->owes_wake_up = notify_in_transaction(wake_consumers, sink) != 0;
 }
 
 static const char *
-take_refusal(const Counter *counter, const pg_uuid_t *id)
+take_refusal(const PullSink *sink, const pg_uuid_t *id)
 {
 	static Statement query = {
 		"DELETE FROM saga_outbox.refusals WHERE id = $1 AND sink_id = $2 RETURNING error",
 		{UUIDOID, INT4OID}};
 	uint64 count = query_run(
-		&query, ARGUMENTS(argument(UUIDPGetDatum(id)), argument(Int32GetDatum(counter->sink_id))));
+		&query, ARGUMENTS(argument(UUIDPGetDatum(id)), argument(Int32GetDatum(sink->sink_id))));
 	const char *error = count > 0 ? query_text(0, 0) : "";
 
 	return *error ? error : REFUSED_BY_CONSUMER;
@@ -191,12 +193,12 @@ take_refusal(const Counter *counter, const pg_uuid_t *id)
 
 /* No consumer's failure is an outage, so each is a refusal. */
 static Report
-report_of(const Counter *counter, const EndedItem *end)
+report_of(const PullSink *sink, const EndedItem *end)
 {
 	switch (end->fate)
 	{
 		case FATE_REFUSED:
-			return (Report){OUTCOME_REFUSED, take_refusal(counter, &end->item.id),
+			return (Report){OUTCOME_REFUSED, take_refusal(sink, &end->item.id),
 							.error_kind = REFUSED_BY_CONSUMER};
 		case FATE_ROLLED_BACK:
 			return (Report){OUTCOME_REFUSED, "the transaction that leased it was rolled back",
@@ -228,7 +230,7 @@ ids_argument(pg_uuid_t *ids, int count)
  * message that an earlier dispatcher offered and we have not come to, so then each gets its own.
  */
 static bool
-split_receipts_if_needed(const Counter *counter, int count)
+split_receipts_if_needed(const PullSink *sink, int count)
 {
 	static Statement query = {"SELECT saga_outbox.split_receipts($1, $2)", {INT4OID, UUIDARRAYOID}};
 	bool needed = false;
@@ -244,98 +246,99 @@ split_receipts_if_needed(const Counter *counter, int count)
 	for (int i = 0; i < count; i++)
 		if (ended[i].fate == FATE_ACKNOWLEDGED_FIRST)
 			firsts[first_count++] = ended[i].item.id;
-	query_run(&query, ARGUMENTS(argument(Int32GetDatum(counter->sink_id)),
-								ids_argument(firsts, first_count)));
+	query_run(&query,
+			  ARGUMENTS(argument(Int32GetDatum(sink->sink_id)), ids_argument(firsts, first_count)));
 	return true;
 }
 
 static void
-finish_ended(const Counter *counter, int count)
+finish_ended(const PullSink *sink, int count)
 {
-	bool split = split_receipts_if_needed(counter, count);
+	bool split = split_receipts_if_needed(sink, count);
 
 	for (int i = 0; i < count; i++)
 	{
 		Request *request = ended[i].item.tag;
-		Report report = report_of(counter, &ended[i]);
+		Report report = report_of(sink, &ended[i]);
 
 		report.left_receipt |= split && report.outcome == OUTCOME_DELIVERED;
 		if (request)
 			request->finish(request, &report);
 		else if (report.outcome == OUTCOME_DELIVERED)
-			hash_search(counter->acknowledged, &ended[i].item.id, HASH_ENTER, NULL);
+			hash_search(sink->acknowledged, &ended[i].item.id, HASH_ENTER, NULL);
 	}
 }
 
 static void
 pull_recall(void *connection)
 {
-	Counter *counter = connection;
+	PullSink *sink = connection;
 
-	while (counter->waiting != NIL)
+	while (sink->waiting != NIL)
 	{
-		Request *request = llast(counter->waiting);
+		Request *request = llast(sink->waiting);
 
-		counter->waiting = list_delete_last(counter->waiting);
+		sink->waiting = list_delete_last(sink->waiting);
 		request->finish(request, &(Report){OUTCOME_RECALLED});
 	}
-	if (counter->shelf)
-		finish_ended(counter, shelf_recall(counter->shelf, ended));
-	counter->first_expiry = NEVER;
+	if (sink->table)
+		finish_ended(sink, shelf_recall(sink->table, ended));
+	sink->first_expiry = NEVER;
 }
 
-/* The lock shows that no transaction that settled something under an earlier dispatcher is still
- * open. */
+/* Getting the lock shows that all who settled leases under an earlier dispatcher have ended. */
 static void
-take_over(Counter *counter)
+take_over(PullSink *sink)
 {
 	static Statement query = {"SELECT saga_outbox.open_shelf($1, $2, $3)",
 							  {INT4OID, INT8OID, UUIDARRAYOID}};
 
-	if (!lock_acquire(LOCK_SPACE_SHELF, counter->sink_id, ExclusiveLock, false))
+	Assert(!sink->table);
+	if (!lock_acquire(LOCK_SPACE_SHELF, sink->sink_id, ExclusiveLock, false))
 		return;
-	counter->shelf = dsm_segment_address(counter->segment);
+	sink->table = dsm_segment_address(sink->segment);
 
 	pg_uuid_t *refused = palloc(SHELF_CAPACITY * sizeof(pg_uuid_t));
-	int refused_count = shelf_take_over(counter->shelf, refused);
+	int refused_count = shelf_take_over(sink->table, refused);
 	uint64 count =
-		query_run(&query, ARGUMENTS(argument(Int32GetDatum(counter->sink_id)),
-									argument(Int64GetDatum(dsm_segment_handle(counter->segment))),
+		query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->sink_id)),
+									argument(Int64GetDatum(dsm_segment_handle(sink->segment))),
 									ids_argument(refused, refused_count)));
-	HASHCTL layout = {.keysize = UUID_LEN, .entrysize = UUID_LEN, .hcxt = counter->context};
+	HASHCTL layout = {.keysize = UUID_LEN, .entrysize = UUID_LEN, .hcxt = sink->context};
 
-	counter->acknowledged =
+	sink->acknowledged =
 		hash_create("acknowledged", 16, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	for (uint64 i = 0; i < count; i++)
-		hash_search(counter->acknowledged, DatumGetUUIDP(query_datum(i, 0)), HASH_ENTER, NULL);
+		hash_search(sink->acknowledged, DatumGetUUIDP(query_datum(i, 0)), HASH_ENTER, NULL);
 }
 
-/* What is recalled comes straight back, unless it has expired. */
+/* A recalled request is submitted again at once, unless its message has expired. */
 static void
 pull_collect(void *connection)
 {
-	Counter *counter = connection;
+	PullSink *sink = connection;
 
-	if (!counter->shelf)
-		take_over(counter);
-	if (!counter->shelf)
+	if (!sink->table)
+		take_over(sink);
+	if (!sink->table)
 		return;
-	finish_ended(counter, shelf_collect(counter->shelf, ended));
-	if (counter->waiting != NIL || counter->first_expiry <= GetCurrentTimestamp())
-		pull_recall(counter);
+	finish_ended(sink, shelf_collect(sink->table, ended));
+	if (sink->waiting != NIL || sink->first_expiry <= GetCurrentTimestamp())
+		pull_recall(sink);
 }
 
 static void
 pull_close(void *connection)
 {
-	Counter *counter = connection;
+	PullSink *sink = connection;
 
-	if (--counter->references > 0)
+	Assert(sink->references > 0);
+	if (--sink->references > 0)
 		return;
-	dsm_detach(counter->segment);
-	counters = list_delete_ptr(counters, counter);
-	registry_note_pull_sinks(list_length(counters));
-	MemoryContextDelete(counter->context);
+	dsm_detach(sink->segment);
+	sinks = list_delete_ptr(sinks, sink);
+	registry_note_pull_sinks(list_length(sinks));
+	MemoryContextDelete(sink->context);
 }
 
 const Driver pull_driver = {
