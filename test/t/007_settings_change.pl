@@ -14,12 +14,9 @@ $receiver->await_count('hanging', open => 1);
 
 my $first = $node->await_worker('dispatcher');
 $node->sql(q{ALTER DATABASE postgres SET saga_outbox.backlog_alert_after = 'pt1s'});
-for my $payload (1 .. 3)
-{
-	$node->sql('SELECT pg_sleep(0.5)');    # so that the three span a check of the settings
-	$node->enqueue('healthy', $payload);
-	$node->drain('healthy');
-}
+$node->await_settings_check;
+$node->enqueue('healthy', 1);
+$node->drain('healthy');
 is($node->await_worker('dispatcher'), $first, 'the dispatcher goes on while a request hangs');
 $node->health_reports('backlog', 'hanging', 'health reads the setting in any spelling');
 
@@ -47,7 +44,7 @@ $receiver->gets('hanging', '1 2', 'and is sent again');
 
 my $third = $node->sync;
 $node->sql(q{CREATE ROLE plain; SET ROLE plain; ALTER ROLE plain IN DATABASE postgres SET saga_outbox.acting_for = ''});
-$node->sql('SELECT pg_sleep(2.5)');    # to span a check of the settings
+$node->await_settings_check;
 is($node->sync, $third, 'a setting that anyone can make restarts nothing');
 
 # A held dispatcher connects long before it loads.

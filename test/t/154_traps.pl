@@ -7,7 +7,7 @@ use IO::Socket::INET;
 use Outbox::Test;
 use POSIX qw(SIGHUP SIGINT SIGTERM SIGUSR1);
 
-my $node = Outbox::Coordinator->launch(extension => 0, streaming => 1);
+my $node = Outbox::Coordinator->launch(extension => 0, streaming => 1, conf => ['max_replication_slots = 0']);
 my $receiver = Outbox::Receiver->new;
 
 $node->sql('CREATE SCHEMA saga_outbox CREATE TABLE planted ()');
@@ -93,7 +93,13 @@ is_deeply([grep { !(hex($blocked) & 1 << ($_ - 1)) } SIGHUP, SIGINT, SIGTERM, SI
 	[], "the server's signal handlers cannot run in a thread");
 close $silent;
 
-is($node->sql('SELECT count(*) FROM pg_replication_slots'), 0, 'no replication slot is used');
+# This server refuses every replication slot, even one that would be gone before anyone looked.
+$node->refuses(q{SELECT pg_create_physical_replication_slot('brief', temporary => true)},
+	qr/max_replication_slots/, 'there is no replication slot to be had');
+$node->http_sink('changes', $receiver);
+$node->sql(q{CREATE TABLE items (id int PRIMARY KEY); SELECT outbox_capture('items', 'changes'); INSERT INTO items VALUES (1)});
+$node->drain('changes');
+is($receiver->count('changes', 'accepted'), 1, 'and neither capture nor delivery needs one');
 
 # A commit is visible, with only a warning, when its wait for a standby is cancelled.
 $node->http_sink('unconfirmed', $receiver);

@@ -113,13 +113,9 @@ $node->enqueue('slow', 1);
 $receiver->await_count('slow', open => 1);
 my $crew = join ' ', sort $node->workers('dispatcher');
 $node->sql(q{ALTER DATABASE postgres SET saga_outbox.max_executors = 3});
-for (1 .. 6)
-{
-	$node->sql('SELECT pg_sleep(0.5)');    # so that these span an attempt to restart
-	$node->enqueue_range('orders', $next, $next + 9);
-	$next += 10;
-	$node->drain('orders');
-}
+$node->await_settings_check;
+$node->enqueue_range('orders', $next, $next + 59);
+$node->drain('orders');
 is(join(' ', sort $node->workers('dispatcher')), $crew, 'all stay while its request hangs');
 $receiver->recover;
 wait_until('all are new', sub { 4 == grep { $crew !~ /\b$_\b/ } $node->workers('dispatcher') });

@@ -18,8 +18,16 @@ $receiver->await_count('slow', open => 20);
 $node->enqueue_range('healthy', 1, 300);
 $node->sink_shows('healthy', 'dead', 300, 'every share has a flood of dead letters');
 
-# The second of these needs a slot, when every dispatcher has had its turn of two seconds.
-$node->sql('SELECT pg_sleep(2)');
+# No dispatcher is asked to leave during its turn, so younger ones would stay in any case.
+wait_until(
+	'every dispatcher has had its turn',
+	sub {
+		$node->sql(
+			q{SELECT max(backend_start) < now() - interval '2s' FROM pg_stat_activity
+			  WHERE backend_type = 'saga_outbox dispatcher'}) eq 't';
+	});
+
+# The second of these needs a slot.
 my $gate = $node->close_gate;
 $node->define($_, [sql_step('a')], timeout => '1h') for qw(s t);
 $node->start_saga($_, a => 'SELECT gate()') for qw(s t);

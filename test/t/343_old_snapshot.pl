@@ -18,19 +18,19 @@ $node->sql(q{BEGIN; SELECT saga_start('s'); PREPARE TRANSACTION 'late'});
 $node->start_sagas($count, 's');
 $node->all_end('s', "completed $count", 'sagas end while a snapshot is held');
 
-# An idle worker may not have reported all that it has read, until it ends.
-$node->terminate('executor');
-wait_until('the executors have left', sub { !$node->workers('executor') });
-
 # Returns the index entries read in each second since the last call, once workers have reported.
 my ($read, $at);
 
 sub read_per_second
 {
 	my @before = ($read, $at);
+
+	# An idle executor may not report all that it has read until it ends.
+	$node->sql(
+		q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'saga_outbox executor'});
+	$node->await_housekeeping;
 	($read, $at) = split /\|/, $node->sql(
-		q{SELECT pg_sleep(1.1) \gset
-		SELECT sum(idx_tup_read), extract(epoch FROM now()) FROM pg_stat_all_indexes
+		q{SELECT sum(idx_tup_read), extract(epoch FROM now()) FROM pg_stat_all_indexes
 		WHERE indexrelname IN ('saga_runs_due', 'saga_runs_steps', 'saga_mail_due')});
 	return defined $before[0] ? ($read - $before[0]) / ($at - $before[1]) : 0;
 }

@@ -145,6 +145,23 @@ sub sync ($self)
 	return $leader;
 }
 
+# Waits until the leader next reports its statistics after a round of housekeeping. Such a round
+# checks the database's settings. It also looks for delayed messages, as no other does while there are none.
+sub await_housekeeping ($self)
+{
+	my $looks = q{SELECT pg_stat_get_numscans('saga_outbox.scheduled_due'::regclass)};
+	my $before = $self->sql($looks);
+	return wait_until('the leader reports housekeeping', sub { $self->sql($looks) > $before });
+}
+
+# Waits until the leader has seen the present settings and acted on them. The first report may be
+# of an earlier check. The second is of one that saw them, and the third comes after its outcome.
+sub await_settings_check ($self)
+{
+	$self->await_housekeeping for 1 .. 3;
+	return;
+}
+
 sub workers ($self, $kind, $database = $self->database)
 {
 	my $where = $kind eq 'launcher' ? 'true' : "datname = '$database'";
