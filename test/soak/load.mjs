@@ -21,9 +21,12 @@ export class Load {
     return client;
   }
 
-  /** Transactions a second, the most messages in one, how many to a saga, and how many per client. */
-  produce({ rate, most, perSaga, transactions = FOR_EVER }) {
-    const sizes = [`--define=most=${most}`, `--define=per_saga=${perSaga}`];
+  /**
+   * Transactions a second, the most messages in one, how many to a saga, and how many per client.
+   * With mostSagas, no saga is started while that many have not ended.
+   */
+  produce({ rate, most, perSaga, mostSagas = 0, transactions = FOR_EVER }) {
+    const sizes = [`--define=most=${most}`, `--define=per_saga=${perSaga}`, `--define=most_sagas=${mostSagas}`];
     return this.#pgbench('produce.pgbench', ['--client=4', `--rate=${rate}`, `--transactions=${transactions}`, ...sizes]);
   }
 

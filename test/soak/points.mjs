@@ -3,7 +3,9 @@ import fs from 'node:fs';
 
 import { until } from './tools.mjs';
 
-const PACE = { rate: 150, most: 8, perSaga: 1 };
+// The log is not truncated while a healthy sink is behind.  On a busy machine, sagas would pile up
+// at this rate until their sinks needed minutes to catch up, and "log_truncated" would not be reached.
+const PACE = { rate: 150, most: 8, perSaga: 1, mostSagas: 60 };
 
 // A kill inside a transaction takes it back, and one after it does not.  Once a session has
 // committed, it cannot exit with an error before it has woken the workers.
