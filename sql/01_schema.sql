@@ -29,7 +29,7 @@ BEGIN
 	CREATE SCHEMA saga_outbox;
 END $$;
 
--- As whom code runs.  It is a regrole that allows for missing roles: see src/util/owner_type.c.  In a dump,
+-- As whom code runs.  It is a regrole that allows for missing roles: see src/roles/owner_type.c.  In a dump,
 -- a regrole that has been dropped would be a bare number, which in another cluster can be a superuser's.
 CREATE TYPE saga_outbox.owner;
 CREATE FUNCTION saga_outbox.owner_in(cstring) RETURNS saga_outbox.owner

@@ -13,7 +13,7 @@ CREATE TABLE saga_outbox.servers (
 	noted_at timestamptz NOT NULL
 );
 
--- See src/util/server_marks.c.  The timeline is NULL on a standby.
+-- See src/storage/server_marks.c.  The timeline is NULL on a standby.
 CREATE FUNCTION saga_outbox.server_marks(
 	OUT system_id bigint, OUT timeline bigint, OUT backup bigint, OUT backup_timeline bigint, OUT inode bigint, OUT created bigint)
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'saga_outbox_server_marks';

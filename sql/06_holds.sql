@@ -2,7 +2,7 @@
 -- A restored or copied database must not call production, and a half-restored log would look like
 -- gaps.  Neither of these two tables is dumped, though a template and pg_upgrade carry them over.
 
--- At most one row: see src/util/installation.h.
+-- At most one row: see src/storage/installation.h.
 CREATE TABLE saga_outbox.installation (
 	id uuid NOT NULL,
 	database oid NOT NULL -- in which it was made

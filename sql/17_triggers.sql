@@ -1,5 +1,5 @@
 
--- Our triggers on users' tables: see src/util/partitions.h.
+-- Our triggers on users' tables: see src/watch/partitions.h.
 
 CREATE FUNCTION saga_outbox.check_watchable(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -1,5 +1,5 @@
 
--- Work whose owner is missing: it was dropped, or a restore did not find it.  See src/util/owner_type.c.
+-- Work whose owner is missing: it was dropped, or a restore did not find it.  See src/roles/owner_type.c.
 
 -- It is not dumped, since a dump has the names in the owners' places.
 CREATE TABLE saga_outbox.missing_roles (

@@ -70,7 +70,7 @@ BEGIN
 	END IF;
 END $$;
 
--- For GRANT in the install and update scripts: see src/util/script_grants.c.
+-- For GRANT in the install and update scripts: see src/roles/script_grants.c.
 CREATE FUNCTION saga_outbox.run_grant(command text) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'saga_outbox_run_grant';
 

@@ -19,8 +19,8 @@
 
 #include "capture/all_rows.h"
 #include "undo/owner.h"
-#include "util/partitions.h"
-#include "util/text_style.h"
+#include "watch/partitions.h"
+#include "watch/text_style.h"
 
 typedef struct TableScan
 {

@@ -17,12 +17,12 @@
 #include "commands/trigger.h"
 #include "utils/snapmgr.h"
 
-#include "util/shape.h"
 #include "capture/all_rows.h"
 #include "log/enqueue.h"
-#include "util/catalog.h"
-#include "util/partitions.h"
-#include "util/text_style.h"
+#include "storage/catalog.h"
+#include "watch/partitions.h"
+#include "watch/shape.h"
+#include "watch/text_style.h"
 
 typedef struct Change
 {

@@ -19,8 +19,8 @@
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
-#include "ddl/rules.h"
 #include "capture/all_rows.h"
+#include "ddl/rules.h"
 #include "util/compat.h"
 
 /* What consumers need of all of a table's rows.  A later value covers an earlier one. */
@@ -55,7 +55,7 @@ source_of(const TableShape *origin, const Watch *watch)
 }
 
 static void
-refuse(const TableShape *table, const char *fault, const char *detail, const char *hint)
+refuse_capture(const TableShape *table, const char *fault, const char *detail, const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("captured table %s cannot %s", table->name, fault), errdetail("%s", detail),
@@ -71,17 +71,17 @@ check_capturable(const TableChange *change, const Watch *watch)
 	List *old_children = old ? shape_children(old->oid, change->command->before) : NIL;
 
 	if (table->has_storage && table->is_unlogged && !(old && old->is_unlogged))
-		refuse(table, "be unlogged", "A crash would empty it, and no message would say so.",
-			   "Keep the table logged, or do not capture it.");
+		refuse_capture(table, "be unlogged", "A crash would empty it, and no message would say so.",
+					   "Keep the table logged, or do not capture it.");
 	if (table->has_storage &&
 		list_difference_oid(shape_children(table->oid, change->command->after), old_children))
-		refuse(table, "have tables that inherit from it",
-			   "Their rows would show in it, outside its primary key and its triggers.",
-			   "Use partitions, or capture only tables that have no children.");
+		refuse_capture(table, "have tables that inherit from it",
+					   "Their rows would show in it, outside its primary key and its triggers.",
+					   "Use partitions, or capture only tables that have no children.");
 	if (table->key_is_loose && !(old && old->key_is_loose))
-		refuse(table, "have a deferrable or temporal primary key",
-			   "Each key must stand for one row at all times.",
-			   "Use a plain primary key, or call outbox_uncapture().");
+		refuse_capture(table, "have a deferrable or temporal primary key",
+					   "Each key must stand for one row at all times.",
+					   "Use a plain primary key, or call outbox_uncapture().");
 }
 
 static bool
@@ -223,9 +223,9 @@ send_departure(const TableChange *change, const Watch *watch)
 	if (change->after)
 		capture_send_rows(&source, table->oid, ROW_DELETED, "detach");
 	else if (!list_member_oid(announced_drops, table->oid))
-		refuse(origin, psprintf("lose its partition %s by a cascade", table->name),
-			   "The partition's rows would be gone before they could be sent as deleted.",
-			   "Remove the partition first, with DROP TABLE or DETACH PARTITION.");
+		refuse_capture(origin, psprintf("lose its partition %s by a cascade", table->name),
+					   "The partition's rows would be gone before they could be sent as deleted.",
+					   "Remove the partition first, with DROP TABLE or DETACH PARTITION.");
 }
 
 /* While a chosen column is missing, writes fail, and the call that mends it sends the rows. */

@@ -13,8 +13,8 @@
 #include "utils/lsyscache.h"
 
 #include "ddl/change.h"
+#include "storage/table.h"
 #include "util/compat.h"
-#include "util/table.h"
 
 List *
 command_parts(const Command *command, AlterTableType kind)

@@ -4,7 +4,7 @@
 
 #include "nodes/parsenodes.h"
 
-#include "util/shape.h"
+#include "watch/shape.h"
 
 typedef struct Command
 {

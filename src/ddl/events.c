@@ -19,7 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "ddl/rules.h"
-#include "util/partitions.h"
+#include "watch/partitions.h"
 
 /* A command that has started and not ended. */
 typedef struct RunningCommand

@@ -22,10 +22,10 @@
 #include "utils/snapmgr.h"
 
 #include "ddl/rules.h"
-#include "util/partitions.h"
+#include "watch/partitions.h"
 
 static void
-refuse(const TableShape *table, const Watch *watch, const char *deed)
+refuse_trigger_change(const TableShape *table, const Watch *watch, const char *deed)
 {
 	bool captures = watch->kind == WATCH_CAPTURE;
 
@@ -91,12 +91,12 @@ check_kept(const TableChange *change, const Watch *old)
 
 	foreach(cell, change->after->watches)
 		if (((Watch *) lfirst(cell))->oid == old->oid && lfirst(cell) != new)
-			refuse(change->after, old, "renamed");
+			refuse_trigger_change(change->after, old, "renamed");
 	if (!new && !old->for_rows && shape_watch(change->after, partitions_row_trigger(old->name)))
-		refuse(change->after, old, "dropped");
+		refuse_trigger_change(change->after, old, "dropped");
 	if (new &&is_off(new) && (is_named_in(change->command, AT_DisableTrig, new) ||
 							  is_named_in(change->command, AT_EnableReplicaTrig, new)))
-		refuse(change->after, old, "disabled");
+		refuse_trigger_change(change->after, old, "disabled");
 }
 
 /* If so, the command holds a lock that keeps others from changing the table's triggers. */

@@ -8,7 +8,7 @@
 #include "log/enqueue.h"
 #include "log/fence.h"
 #include "shared/registry.h"
-#include "util/locks.h"
+#include "storage/locks.h"
 #include "util/settings.h"
 #include "util/text.h"
 

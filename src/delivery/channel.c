@@ -7,8 +7,8 @@
 
 #include "delivery/channel.h"
 #include "delivery/progress.h"
+#include "delivery/secrets.h"
 #include "shared/registry.h"
-#include "util/secrets.h"
 
 #define REVIEW_INTERVAL SECONDS(2)
 

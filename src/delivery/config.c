@@ -1,8 +1,8 @@
 #include "postgres.h"
 
 #include "delivery/config.h"
+#include "delivery/secrets.h"
 #include "log/filter.h"
-#include "util/secrets.h"
 
 static const char *const dead_letter_policies[] = {"block", "skip", NULL};
 

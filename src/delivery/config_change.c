@@ -8,8 +8,8 @@
 #include "utils/builtins.h"
 
 #include "delivery/config.h"
+#include "delivery/secrets.h"
 #include "util/json.h"
-#include "util/secrets.h"
 #include "util/user_function.h"
 
 static List *

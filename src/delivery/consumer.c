@@ -10,14 +10,14 @@
 #include "log/fetch.h"
 #include "shared/session.h"
 #include "shared/shelf.h"
+#include "storage/catalog.h"
+#include "storage/locks.h"
+#include "storage/table.h"
 #include "util/arguments.h"
-#include "util/catalog.h"
 #include "util/compat.h"
 #include "util/duration.h"
 #include "util/fault.h"
 #include "util/json.h"
-#include "util/locks.h"
-#include "util/table.h"
 #include "util/text.h"
 
 #define MAX_ERROR_SIZE 200

@@ -1,9 +1,9 @@
 #include "postgres.h"
 
 #include "delivery/lookup.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 #include "util/json.h"
-#include "util/table.h"
 #include "util/text.h"
 
 enum

@@ -8,9 +8,9 @@
 #include "delivery/losses.h"
 #include "delivery/parking.h"
 #include "log/batches.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 #include "util/fault.h"
-#include "util/table.h"
 #include "util/text.h"
 
 typedef struct Verdict

@@ -4,9 +4,9 @@
 #include "delivery/sink.h"
 #include "log/ring.h"
 #include "log/scan.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/locks.h"
 #include "util/fault.h"
-#include "util/locks.h"
 #include "util/settings.h"
 
 #define IDLE_INTERVAL SECONDS(1)

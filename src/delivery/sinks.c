@@ -20,7 +20,7 @@
 #include "delivery/sinks.h"
 #include "delivery/withdrawals.h"
 #include "shared/registry.h"
-#include "util/locks.h"
+#include "storage/locks.h"
 
 /* Bounds the entries that we can take in the server's lock table. */
 #define SINK_LOCKS 1024

@@ -8,7 +8,7 @@
 
 #include "log/backlog.h"
 #include "shared/session.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 #include "util/duration.h"
 
 #define FIRST_PAUSE MILLISECONDS(1)

@@ -9,8 +9,8 @@
 #include "delivery/withdrawals.h"
 #include "shared/registry.h"
 #include "shared/session.h"
-#include "util/catalog.h"
-#include "util/table.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 
 /* Keeps a round short when many sagas are cancelled at once. */
 #define WITHDRAWALS_PER_ROUND 1000

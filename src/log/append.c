@@ -9,10 +9,10 @@
 #include "log/backlog.h"
 #include "log/batches.h"
 #include "shared/session.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/sequence.h"
+#include "storage/table.h"
 #include "util/fault.h"
-#include "util/sequence.h"
-#include "util/table.h"
 
 #define MAX_EMPTIED_POSITIONS 10000000
 

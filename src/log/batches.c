@@ -10,8 +10,8 @@
 #include "utils/timestamp.h"
 
 #include "log/batches.h"
-#include "util/catalog.h"
-#include "util/table.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 #include "util/text.h"
 
 enum

@@ -8,8 +8,8 @@
 #include "log/batches.h"
 #include "log/census.h"
 #include "log/filter.h"
-#include "util/catalog.h"
-#include "util/table.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 
 /* A block takes about a millisecond to count, and so does the rest at each end of a backlog. */
 #define BLOCK_SIZE 8192

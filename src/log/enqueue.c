@@ -12,14 +12,14 @@
 #include "log/enqueue.h"
 #include "log/filter.h"
 #include "log/schedule.h"
+#include "storage/catalog.h"
+#include "storage/locks.h"
 #include "util/arguments.h"
-#include "util/catalog.h"
 #include "util/compat.h"
 #include "util/fault.h"
 #include "util/ids.h"
 #include "util/json.h"
 #include "util/json_text.h"
-#include "util/locks.h"
 #include "util/settings.h"
 #include "util/text.h"
 
@@ -41,8 +41,6 @@ enum
 	ARG_MAX_ATTEMPTS,
 	ARG_LOCK_KEY,
 };
-
-#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
 
 /* Refuses an oversized value before it is fetched or decompressed. */
 text *

@@ -3,8 +3,8 @@
 #include "utils/snapmgr.h"
 
 #include "log/fetch.h"
-#include "util/catalog.h"
-#include "util/table.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 
 bool
 fetch_parked(const pg_uuid_t *id, int32 sink_id, Row *row)

@@ -10,8 +10,8 @@
 #include "log/fence.h"
 #include "log/filter.h"
 #include "shared/session.h"
+#include "storage/installation.h"
 #include "util/arguments.h"
-#include "util/installation.h"
 
 #define MAX_MESSAGES 1000000
 

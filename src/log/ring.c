@@ -9,7 +9,7 @@
 #include "log/backlog.h"
 #include "log/batches.h"
 #include "log/ring.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 #include "util/settings.h"
 
 /* One segment is being filled and one is waiting to be emptied. */

@@ -8,7 +8,7 @@
 #include "utils/timestamp.h"
 #include "utils/uuid.h"
 
-#include "util/query.h"
+#include "storage/query.h"
 
 typedef enum RowColumn
 {

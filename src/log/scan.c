@@ -14,8 +14,8 @@
 #include "utils/snapmgr.h"
 
 #include "log/scan.h"
-#include "util/catalog.h"
-#include "util/table.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 
 /* Up to this far, stepping through entries beats another descent of the tree. */
 #define STEP_DISTANCE 64

@@ -8,9 +8,9 @@
 #include "log/schedule.h"
 #include "log/slot.h"
 #include "shared/session.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 #include "util/fault.h"
-#include "util/table.h"
 
 #define RELEASE_AT_ONCE 1024
 #define BYTES_AT_ONCE ((size_t) 4 * 1024 * 1024)

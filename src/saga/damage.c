@@ -8,7 +8,7 @@
 #include "saga/coordinator.h"
 #include "saga/damage.h"
 #include "saga/family.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 #include "util/ids.h"
 #include "util/json.h"
 #include "util/text.h"

@@ -6,10 +6,10 @@
 #include "saga/answer.h"
 #include "saga/mail.h"
 #include "shared/session.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 #include "util/compat.h"
 #include "util/fault.h"
-#include "util/table.h"
 
 enum
 {

@@ -4,7 +4,7 @@
 #include "utils/timestamp.h"
 
 #include "saga/mermaid.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 #include "util/text.h"
 
 /* U+2060, which has no width. */

@@ -6,8 +6,8 @@
 #include "log/filter.h"
 #include "saga/overdue.h"
 #include "shared/scheduler.h"
+#include "storage/query.h"
 #include "util/json.h"
-#include "util/query.h"
 #include "util/settings.h"
 
 /* One alert counts all that have become overdue since the last, so an outage raises few. */

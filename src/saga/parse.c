@@ -6,12 +6,11 @@
 #include "saga/machine.h"
 #include "saga/parse.h"
 #include "saga/target.h"
+#include "util/arguments.h"
 #include "util/json.h"
 #include "util/text.h"
 
 #define MAX_DEFINITION_SIZE ((size_t) 1024 * 1024)
-
-#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
 
 typedef struct StepFields
 {

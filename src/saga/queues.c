@@ -8,7 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "saga/queues.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 
 /* The steps' index is on (owner, definition, time), and the others are on (owner, time). */
 static void

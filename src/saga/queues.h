@@ -6,7 +6,7 @@
 #include "utils/uuid.h"
 
 #include "shared/scheduler.h"
-#include "util/table.h"
+#include "storage/table.h"
 
 /* The most index entries that one look reads, so that dead ones hold nothing up for long. */
 #define ENTRIES_PER_LOOK 1000

@@ -11,15 +11,15 @@
 #include "saga/definitions.h"
 #include "saga/run.h"
 #include "saga/step_codec.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/guarded_row.h"
+#include "storage/locks.h"
+#include "storage/query.h"
+#include "storage/table.h"
 #include "util/compat.h"
-#include "util/guarded_row.h"
 #include "util/ids.h"
 #include "util/json_text.h"
-#include "util/locks.h"
-#include "util/query.h"
 #include "util/settings.h"
-#include "util/table.h"
 
 enum
 {

@@ -6,11 +6,10 @@
 
 #include "log/enqueue.h"
 #include "saga/target.h"
+#include "util/arguments.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "util/user_function.h"
-
-#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
 
 typedef struct TargetFields
 {

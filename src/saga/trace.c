@@ -6,8 +6,8 @@
 #include "saga/mermaid.h"
 #include "saga/parse.h"
 #include "saga/run.h"
+#include "storage/query.h"
 #include "util/arguments.h"
-#include "util/query.h"
 
 #define TIMELINE "SELECT step, op, outcome, cause, times, elapsed FROM saga_outbox.timeline($1)"
 

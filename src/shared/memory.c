@@ -5,7 +5,7 @@
 #include "storage/spin.h"
 
 #include "shared/memory.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 
 void *
 shared_memory_attach(const char *name, Size size)

@@ -14,9 +14,9 @@
 
 #include "shared/kept_segments.h"
 #include "shared/shelf.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 #include "util/ids.h"
-#include "util/table.h"
 
 #define BUCKETS (2 * SHELF_CAPACITY)
 #define NO_ENTRY (-1)

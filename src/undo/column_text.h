@@ -1,4 +1,4 @@
-/* One column's values as text that does not depend on the session.  See also util/text_style.h. */
+/* One column's values as text that does not depend on the session.  See also watch/text_style.h. */
 #ifndef UNDO_COLUMN_TEXT_H
 #define UNDO_COLUMN_TEXT_H
 

@@ -18,7 +18,7 @@
 #include "undo/writer.h"
 #include "util/arguments.h"
 #include "util/ids.h"
-#include "util/text_style.h"
+#include "watch/text_style.h"
 
 /* All of it is one query to the triggers, so foreign keys are checked when every row is back. */
 typedef struct Rollback

@@ -7,11 +7,11 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "storage/catalog.h"
+#include "storage/query.h"
+#include "storage/sequence.h"
 #include "undo/images.h"
-#include "util/catalog.h"
 #include "util/compat.h"
-#include "util/query.h"
-#include "util/sequence.h"
 
 enum
 {

@@ -4,8 +4,8 @@
 
 #include "utils/jsonb.h"
 
+#include "storage/table.h"
 #include "undo/membership.h"
-#include "util/table.h"
 
 /* With neither "before" nor "after" it is only a lock, on the key that a row has left. */
 typedef struct Image

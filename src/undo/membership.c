@@ -6,14 +6,14 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "storage/catalog.h"
+#include "storage/guarded_row.h"
+#include "storage/locks.h"
+#include "storage/query.h"
+#include "storage/table.h"
 #include "undo/membership.h"
-#include "util/catalog.h"
-#include "util/guarded_row.h"
 #include "util/ids.h"
-#include "util/locks.h"
-#include "util/query.h"
 #include "util/settings.h"
-#include "util/table.h"
 
 /* The decision is a row of saga_outbox.barriers. */
 #define BARRIER_BRANCH "saga_outbox.undo"

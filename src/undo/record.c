@@ -11,8 +11,8 @@
 #include "undo/images.h"
 #include "undo/row_text.h"
 #include "util/ids.h"
-#include "util/partitions.h"
-#include "util/text_style.h"
+#include "watch/partitions.h"
+#include "watch/text_style.h"
 
 /* No branch has this name, so it begins no branch's rollback. */
 #define GUEST_BRANCH ""

@@ -5,7 +5,7 @@
 #include "undo/row_text.h"
 #include "util/compat.h"
 #include "util/json.h"
-#include "util/partitions.h"
+#include "watch/partitions.h"
 
 RowCodec *
 codec_create(Relation table, MemoryContext context)

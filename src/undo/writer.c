@@ -13,13 +13,13 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "storage/catalog.h"
 #include "undo/owner.h"
 #include "undo/rivals.h"
 #include "undo/row_text.h"
 #include "undo/writer.h"
-#include "util/catalog.h"
 #include "util/json.h"
-#include "util/partitions.h"
+#include "watch/partitions.h"
 
 struct Writer
 {

@@ -7,14 +7,14 @@
 #include "utils/builtins.h"
 
 #include "util/duration.h"
-#include "util/options.h"
 #include "util/json.h"
+#include "util/options.h"
 #include "util/text.h"
 
 #define MAX_OPTIONS_SIZE ((size_t) 256 * 1024)
 #define MAX_TEXT_SIZE 8192
 
-#define refuse(option, ...)                                                                        \
+#define refuse_value(option, ...)                                                                  \
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),                                       \
 			errmsg("invalid value for option \"%s\"", (option)->name), errdetail(__VA_ARGS__))
 
@@ -87,8 +87,8 @@ read_number(const Option *option, const char *string)
 
 	if (end == string || *end || !(number >= option->min && number <= option->max) ||
 		(whole && number != floor(number)))
-		refuse(option, "It must be a %snumber from %.10g to %.10g.", whole ? "whole " : "",
-			   option->min, option->max);
+		refuse_value(option, "It must be a %snumber from %.10g to %.10g.", whole ? "whole " : "",
+					 option->min, option->max);
 	return number;
 }
 
@@ -99,9 +99,9 @@ read_duration(const Option *option, const char *string)
 	const char *problem = duration_parse(string, &duration);
 
 	if (problem)
-		refuse(option, "%s", problem);
+		refuse_value(option, "%s", problem);
 	if (duration < MILLISECONDS(1) || duration > 366 * USECS_PER_DAY)
-		refuse(option, "It must be between 1 ms and 1 year.");
+		refuse_value(option, "It must be between 1 ms and 1 year.");
 	return duration;
 }
 
@@ -109,7 +109,7 @@ static void
 store_scalar(const Option *option, const char *untrimmed, void *field)
 {
 	if (!untrimmed)
-		refuse(option, "It must be a single value, not an array or an object.");
+		refuse_value(option, "It must be a single value, not an array or an object.");
 
 	char *string = text_trim(untrimmed);
 
@@ -123,7 +123,7 @@ store_scalar(const Option *option, const char *untrimmed, void *field)
 			break;
 		case OPTION_BOOLEAN:
 			if (!parse_bool(string, field))
-				refuse(option, "It must be true or false.");
+				refuse_value(option, "It must be true or false.");
 			break;
 		case OPTION_DURATION:
 			*(Duration *) field = read_duration(option, string);
@@ -133,7 +133,7 @@ store_scalar(const Option *option, const char *untrimmed, void *field)
 			break;
 		default:
 			if (!*string)
-				refuse(option, "It cannot be empty.");
+				refuse_value(option, "It cannot be empty.");
 			text_check_label(psprintf("option \"%s\"", option->name), string, strlen(string),
 							 MAX_TEXT_SIZE);
 			if (option->type == OPTION_FILE && access(string, R_OK) != 0)
@@ -172,7 +172,7 @@ read_option(Jsonb *options, const Option *option, void *target)
 	else if (json_is_object(value))
 		*(Jsonb **) field = JsonbValueToJsonb(value);
 	else
-		refuse(option, "It must be a JSON object.");
+		refuse_value(option, "It must be a JSON object.");
 }
 
 static int

@@ -17,7 +17,7 @@
 #include "utils/timeout.h"
 #include "utils/varlena.h"
 
-#include "util/citus.h"
+#include "storage/citus.h"
 #include "util/text.h"
 #include "util/user_function.h"
 

@@ -7,7 +7,7 @@
 #include "delivery/sinks.h"
 #include "saga/mail.h"
 #include "shared/registry.h"
-#include "util/query.h"
+#include "storage/query.h"
 #include "worker/clock_watch.h"
 #include "worker/role.h"
 

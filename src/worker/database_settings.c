@@ -3,7 +3,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
-#include "util/query.h"
+#include "storage/query.h"
 #include "worker/database_settings.h"
 
 static int64 adopted_hash;

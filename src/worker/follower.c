@@ -4,7 +4,7 @@
 #include "delivery/sink.h"
 #include "log/fence.h"
 #include "shared/registry.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 #include "worker/role.h"
 
 static LogFacts facts;

@@ -3,7 +3,7 @@
 #include "utils/inval.h"
 #include "utils/syscache.h"
 
-#include "util/query.h"
+#include "storage/query.h"
 #include "worker/missing_owners.h"
 
 static bool roles_have_changed = true;

@@ -12,8 +12,8 @@
 #include "utils/builtins.h"
 
 #include "shared/memory.h"
+#include "storage/table.h"
 #include "util/clock.h"
-#include "util/table.h"
 #include "worker/read_only.h"
 
 #define ENTRY_PREFIX "default_transaction_read_only="

@@ -17,7 +17,7 @@
 #include "saga/perform.h"
 #include "saga/queues.h"
 #include "shared/black_box.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 #include "util/fault.h"
 #include "util/ids.h"
 #include "worker/lock_wait.h"

@@ -9,7 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "shared/seats.h"
-#include "util/catalog.h"
+#include "storage/catalog.h"
 #include "util/fault.h"
 #include "worker/work.h"
 

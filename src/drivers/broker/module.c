@@ -9,13 +9,12 @@
 #include "drivers/broker/module.h"
 #include "drivers/broker/sink.h"
 #include "drivers/network.h"
+#include "util/arguments.h"
 #include "util/json.h"
 #include "util/text.h"
 #include "util/url.h"
 
 #define MAX_HOSTS 16
-
-#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
 
 /* The module's own config follows it. */
 typedef struct BrokerConfig

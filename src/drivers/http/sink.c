@@ -28,10 +28,9 @@
 #include "drivers/http/oauth.h"
 #include "drivers/http/target.h"
 #include "drivers/network.h"
+#include "util/arguments.h"
 #include "util/ids.h"
 #include "util/text.h"
-
-#define refuse(...) ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), __VA_ARGS__)
 
 typedef struct HttpSink
 {

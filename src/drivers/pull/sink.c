@@ -18,8 +18,8 @@
 #include "drivers/notify.h"
 #include "shared/registry.h"
 #include "shared/shelf.h"
-#include "util/locks.h"
-#include "util/query.h"
+#include "storage/locks.h"
+#include "storage/query.h"
 
 /* The server has five segments for each connection, and needs some for queries and statistics. */
 #define SINKS_PER_CONNECTION 3

@@ -6,8 +6,8 @@
 #include "storage/fd.h"
 #include "utils/builtins.h"
 
+#include "delivery/secrets.h"
 #include "util/json.h"
-#include "util/secrets.h"
 #include "util/text.h"
 
 #define MAX_SECRET_SIZE 8192

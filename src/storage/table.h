@@ -6,8 +6,8 @@
  * index, and fires the row triggers that tools such as pg_repack add.  Statement triggers do not
  * fire, since ours are there to notice a restore.
  */
-#ifndef UTIL_TABLE_H
-#define UTIL_TABLE_H
+#ifndef STORAGE_TABLE_H
+#define STORAGE_TABLE_H
 
 #include "access/genam.h"
 #include "access/stratnum.h"

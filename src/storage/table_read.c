@@ -7,8 +7,8 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "storage/table.h"
 #include "util/compat.h"
-#include "util/table.h"
 
 /* The first column, which is passed by value, of any row; false if there is no row. */
 bool

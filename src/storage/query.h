@@ -1,6 +1,6 @@
 /* Statements that the workers prepare once and run through SPI. */
-#ifndef UTIL_QUERY_H
-#define UTIL_QUERY_H
+#ifndef STORAGE_QUERY_H
+#define STORAGE_QUERY_H
 
 #include "catalog/pg_type.h"
 #include "executor/spi.h"

@@ -7,7 +7,7 @@
 #include "lib/ilist.h"
 #include "utils/guc.h"
 
-#include "util/citus.h"
+#include "storage/citus.h"
 
 typedef struct Citus
 {

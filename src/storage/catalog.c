@@ -17,7 +17,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "util/catalog.h"
+#include "storage/catalog.h"
 
 static Catalog cached;
 static bool cache_valid;

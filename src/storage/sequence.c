@@ -20,7 +20,7 @@
 #include "tcop/utility.h"
 #include "utils/rel.h"
 
-#include "util/sequence.h"
+#include "storage/sequence.h"
 
 #define VALUES_PER_RECORD 32
 

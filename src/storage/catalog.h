@@ -1,6 +1,6 @@
 /* Finds the extension's objects in the current database, with no privilege check. */
-#ifndef UTIL_CATALOG_H
-#define UTIL_CATALOG_H
+#ifndef STORAGE_CATALOG_H
+#define STORAGE_CATALOG_H
 
 /* The default_version of the control file. */
 #define EXTENSION_VERSION "0.2.0"

@@ -2,8 +2,8 @@
  * In an option that is marked secret, {"file": path} stands for that file's contents, so the secret
  * itself is in no table, dump or statement log.
  */
-#ifndef UTIL_SECRETS_H
-#define UTIL_SECRETS_H
+#ifndef DELIVERY_SECRETS_H
+#define DELIVERY_SECRETS_H
 
 #include "util/options.h"
 

@@ -19,10 +19,10 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/query.h"
+#include "storage/table.h"
 #include "util/compat.h"
-#include "util/query.h"
-#include "util/table.h"
 #include "util/user_function.h"
 
 /* No role has this number in any cluster: the first one's is 10. */

@@ -3,8 +3,8 @@
  * that empties them all removes it too, and the first sink or definition afterwards makes a new
  * one.  Ids and positions may then begin again, so nothing that is in memory outlives its id.
  */
-#ifndef UTIL_INSTALLATION_H
-#define UTIL_INSTALLATION_H
+#ifndef STORAGE_INSTALLATION_H
+#define STORAGE_INSTALLATION_H
 
 #include "utils/uuid.h"
 

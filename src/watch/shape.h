@@ -2,8 +2,8 @@
  * A user's table as the system catalogs describe it under one snapshot.  The caches know only the
  * present, and the rules for DDL also need the table as it was before the command.
  */
-#ifndef UTIL_SHAPE_H
-#define UTIL_SHAPE_H
+#ifndef WATCH_SHAPE_H
+#define WATCH_SHAPE_H
 
 #include "nodes/pg_list.h"
 #include "storage/itemptr.h"

@@ -10,9 +10,9 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "util/shape.h"
+#include "storage/table.h"
 #include "util/compat.h"
-#include "util/table.h"
+#include "watch/shape.h"
 
 #define form_of(type, cell) ((type) GETSTRUCT((HeapTuple) lfirst(cell)))
 

@@ -9,10 +9,10 @@
 #include "executor/executor.h"
 #include "utils/snapmgr.h"
 
-#include "util/catalog.h"
-#include "util/citus.h"
+#include "storage/catalog.h"
+#include "storage/citus.h"
+#include "storage/table.h"
 #include "util/compat.h"
-#include "util/table.h"
 
 /* More than any of our tables has by itself. */
 #define MAX_PLAIN_INDEXES 12

@@ -5,7 +5,7 @@
 #include "utils/bytea.h"
 #include "utils/float.h"
 
-#include "util/text_style.h"
+#include "watch/text_style.h"
 
 typedef struct TextStyle
 {

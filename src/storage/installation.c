@@ -6,9 +6,9 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/installation.h"
 #include "util/ids.h"
-#include "util/installation.h"
 
 static const pg_uuid_t no_id;
 

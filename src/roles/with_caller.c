@@ -7,7 +7,7 @@
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 
-#include "util/catalog.h"
+#include "storage/catalog.h"
 
 /* The statement may have secrets in it, and would go to the server's log with an error. */
 static void

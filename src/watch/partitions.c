@@ -16,10 +16,10 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "util/catalog.h"
+#include "storage/catalog.h"
+#include "storage/table.h"
 #include "util/compat.h"
-#include "util/partitions.h"
-#include "util/table.h"
+#include "watch/partitions.h"
 
 #define TRUNCATE_SUFFIX "_truncate"
 

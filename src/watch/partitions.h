@@ -2,8 +2,8 @@
  * For our triggers on users' tables.  Partitions inherit a row trigger but no TRUNCATE trigger, so
  * each is given its own, named as the row trigger is with a suffix.
  */
-#ifndef UTIL_PARTITIONS_H
-#define UTIL_PARTITIONS_H
+#ifndef WATCH_PARTITIONS_H
+#define WATCH_PARTITIONS_H
 
 #include "access/skey.h"
 #include "commands/trigger.h"

@@ -3,8 +3,8 @@
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
-#include "util/guarded_row.h"
-#include "util/table.h"
+#include "storage/guarded_row.h"
+#include "storage/table.h"
 
 TransactionId
 guarded_row_writer(GuardedRow *row)

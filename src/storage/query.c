@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "util/query.h"
+#include "storage/query.h"
 
 /* Prepares the query if need be, and splits the arguments as SPI wants them. */
 static void

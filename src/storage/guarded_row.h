@@ -3,8 +3,8 @@
  * lock table has room for, so whoever has written the row may release the lock early.  From then on
  * the uncommitted row keeps others out, because all who get the lock also look for such a row.
  */
-#ifndef UTIL_GUARDED_ROW_H
-#define UTIL_GUARDED_ROW_H
+#ifndef STORAGE_GUARDED_ROW_H
+#define STORAGE_GUARDED_ROW_H
 
 #include "access/skey.h"
 #include "storage/lock.h"

@@ -2,8 +2,8 @@
  * Heavyweight locks of our own, held to the end of the transaction.  They show in pg_locks as
  * advisory locks whose objsubid no pg_advisory_lock() call can produce.
  */
-#ifndef UTIL_LOCKS_H
-#define UTIL_LOCKS_H
+#ifndef STORAGE_LOCKS_H
+#define STORAGE_LOCKS_H
 
 #include "miscadmin.h"
 #include "storage/lock.h"

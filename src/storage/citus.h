@@ -5,8 +5,8 @@
  * shard ahead of the local transaction, and outside a transaction block as soon as it is made.  A
  * crash in between would keep that write and lose ours, be it a message or the record of a step.
  */
-#ifndef UTIL_CITUS_H
-#define UTIL_CITUS_H
+#ifndef STORAGE_CITUS_H
+#define STORAGE_CITUS_H
 
 /* Call it before writing to our tables, and before code whose run is to be recorded in them. */
 extern void citus_commit_together(void);
