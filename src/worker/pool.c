@@ -138,22 +138,24 @@ read_demands(void)
 	list_free_deep(demands);
 }
 
-/* Reads past dead entries, which are not worth an executor. */
+/* Reads past dead entries and withdrawn jobs, which are not worth an executor. */
 static bool
 has_due_entry(WorkQueue queue)
 {
 	Look look;
 	QueueReader reader;
+	bool found;
 
-	if (queue.kind == QUEUE_JOBS)
-		return true;
 	if (!scheduler_look_at(queue, &look))
 		return false;
-	queue_open(&reader, &look);
-
-	bool found = queue_next(&reader) && queue_entry_is_due(&reader);
-
-	queue_close(&reader);
+	if (queue.kind == QUEUE_JOBS)
+		found = jobs_are_due(&look);
+	else
+	{
+		queue_open(&reader, &look);
+		found = queue_next(&reader) && queue_entry_is_due(&reader);
+		queue_close(&reader);
+	}
 	scheduler_advance(&look);
 	return found;
 }
@@ -348,7 +350,7 @@ give_slots_back(Instant now)
 																			 : IDLE_BEFORE_LEAVING;
 
 		if (!status.dismissed && is_idle(&status) && !is_spare &&
-			now >= status.worked_at + patience)
+			now - patience >= status.worked_at)
 		{
 			seat_dismiss(executors[i].seat);
 			staying--;
