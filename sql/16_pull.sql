@@ -1,5 +1,5 @@
 
--- Pull sinks: see src/shared/shelf.h.  These two tables mean nothing once the server has restarted.
+-- Pull sinks: see src/shared/lease_table.h.  These two tables mean nothing once the server has restarted.
 
 CREATE TABLE saga_outbox.shelves (
 	sink_id integer PRIMARY KEY,
@@ -23,8 +23,8 @@ BEGIN
 	UPDATE saga_outbox.receipts SET others = NULL WHERE id = ANY (firsts) AND sink_id = sink AND others IS NOT NULL;
 END $$;
 
--- Returns what was acknowledged under earlier dispatchers.  Only refusals that the shelf still knows of are kept.
-CREATE FUNCTION saga_outbox.open_shelf(sink integer, new_handle bigint, refused uuid[]) RETURNS SETOF uuid
+-- Returns what was acknowledged under earlier dispatchers.  Only refusals that the lease table still knows of are kept.
+CREATE FUNCTION saga_outbox.open_lease_table(sink integer, new_handle bigint, refused uuid[]) RETURNS SETOF uuid
 LANGUAGE plpgsql AS $$
 BEGIN
 	DELETE FROM saga_outbox.shelves

@@ -10,7 +10,7 @@
 #include "delivery/config.h"
 #include "delivery/secrets.h"
 #include "util/json.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 static List *
 oid_list(ArrayType *array)

@@ -9,7 +9,7 @@
 #include "delivery/lookup.h"
 #include "log/fetch.h"
 #include "shared/session.h"
-#include "shared/shelf.h"
+#include "shared/lease_table.h"
 #include "storage/catalog.h"
 #include "storage/locks.h"
 #include "storage/table.h"
@@ -40,11 +40,11 @@ addressed_sink(FunctionCallInfo fcinfo, const char *function)
 	return sink;
 }
 
-static Shelf *
-fresh_shelf(NamedSink sink)
+static LeaseTable *
+fresh_lease_table(NamedSink sink)
 {
 	session_catch_up();
-	return shelf_find(sink.id);
+	return lease_table_find(sink.id);
 }
 
 static void
@@ -71,7 +71,7 @@ emit(ReturnSetInfo *result, const Row *row, int attempt, Datum no_headers)
 
 /* The caller's own snapshot may be older than the messages. */
 static void
-emit_all(ReturnSetInfo *result, NamedSink sink, const ShelfItem *items, int count)
+emit_all(ReturnSetInfo *result, NamedSink sink, const LeaseItem *items, int count)
 {
 	Datum no_headers = JsonbPGetDatum(json_object_of(NULL, 0));
 	MemoryContext one_row =
@@ -125,7 +125,7 @@ saga_outbox_lease(PG_FUNCTION_ARGS)
 	require_argument(fcinfo, 1, "max_messages");
 	require_argument(fcinfo, 2, "lease");
 
-	int wanted = Min(PG_GETARG_INT32(1), SHELF_CAPACITY);
+	int wanted = Min(PG_GETARG_INT32(1), LEASE_TABLE_CAPACITY);
 	Duration lease = duration_from_interval(PG_GETARG_INTERVAL_P(2));
 
 	if (wanted < 1 || lease <= 0)
@@ -135,15 +135,15 @@ saga_outbox_lease(PG_FUNCTION_ARGS)
 	if (sink.paused || table_first_value(catalog()->holds, GetActiveSnapshot(), &unused))
 		PG_RETURN_VOID();
 
-	Shelf *shelf = shelf_find(sink.id);
+	LeaseTable *table = lease_table_find(sink.id);
 
 	/* A caller expects to find what it has just committed, or has just freed the key of. */
-	if (!shelf || shelf_offered(shelf) < wanted)
-		shelf = fresh_shelf(sink);
-	if (shelf && shelf_offered(shelf) > 0)
+	if (!table || lease_table_offered(table) < wanted)
+		table = fresh_lease_table(sink);
+	if (table && lease_table_offered(table) > 0)
 	{
-		ShelfItem *items = palloc(wanted * sizeof(ShelfItem));
-		int count = shelf_lease(shelf, items, wanted, clock_now() + lease);
+		LeaseItem *items = palloc(wanted * sizeof(LeaseItem));
+		int count = lease_table_lease(table, items, wanted, clock_now() + lease);
 
 		emit_all((ReturnSetInfo *) fcinfo->resultinfo, sink, items, count);
 		FAULT_POINT("leased");
@@ -151,28 +151,29 @@ saga_outbox_lease(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* Holds a new dispatcher off until the transaction ends.  NULL if there is no shelf. */
-static Shelf *
-lock_shelf(NamedSink sink)
+/* Holds a new dispatcher off until the transaction ends.  NULL if there is no lease table. */
+static LeaseTable *
+lock_lease_table(NamedSink sink)
 {
-	if (!shelf_find(sink.id))
-		(void) fresh_shelf(sink);
-	lock_acquire(LOCK_SPACE_SHELF, sink.id, ShareLock, true);
+	if (!lease_table_find(sink.id))
+		(void) fresh_lease_table(sink);
+	lock_acquire(LOCK_SPACE_LEASE_TABLE, sink.id, ShareLock, true);
 	session_wake_at_commit(NEWS_COMMIT);
-	return shelf_find(sink.id);
+	return lease_table_find(sink.id);
 }
 
-/* A message whose lease has ended is off the shelf until the dispatcher has put it back. */
+/* A message whose lease has ended is out of the lease table until the dispatcher has put it back.
+ */
 static Settling
-settle(Shelf *shelf, const pg_uuid_t *id, ItemFate fate)
+settle(LeaseTable *table, const pg_uuid_t *id, ItemFate fate)
 {
-	if (!shelf)
+	if (!table)
 		return NOT_OPEN;
 
-	Settling result = shelf_settle(shelf, id, fate);
+	Settling result = lease_table_settle(table, id, fate);
 
 	if (result == NOT_OPEN && session_catch_up())
-		return shelf_settle(shelf, id, fate);
+		return lease_table_settle(table, id, fate);
 	return result;
 }
 
@@ -195,14 +196,14 @@ saga_outbox_ack(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("an id cannot be null"));
 	deconstruct_array(array, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR, &ids, NULL, &count);
 
-	Shelf *shelf = count > 0 ? lock_shelf(sink) : NULL;
+	LeaseTable *table = count > 0 ? lock_lease_table(sink) : NULL;
 	int fresh = 0;
 
 	for (int i = 0; i < count; i++)
 	{
 		const pg_uuid_t *id = DatumGetUUIDP(ids[i]);
 		Settling result =
-			settle(shelf, id, fresh == 0 ? FATE_ACKNOWLEDGED_FIRST : FATE_ACKNOWLEDGED);
+			settle(table, id, fresh == 0 ? FATE_ACKNOWLEDGED_FIRST : FATE_ACKNOWLEDGED);
 
 		if (result == NOT_OPEN)
 			ereport(
@@ -238,7 +239,7 @@ saga_outbox_nack(PG_FUNCTION_ARGS)
 					  : text_clip(text_to_cstring(PG_GETARG_TEXT_PP(2)), MAX_ERROR_SIZE);
 
 	require_argument(fcinfo, 1, "id");
-	if (settle(lock_shelf(sink), PG_GETARG_UUID_P(1), FATE_REFUSED) != SETTLED_NOW)
+	if (settle(lock_lease_table(sink), PG_GETARG_UUID_P(1), FATE_REFUSED) != SETTLED_NOW)
 		PG_RETURN_BOOL(false);
 	table_write_row(catalog()->refusals, NULL,
 					ARGUMENTS(argument(PG_GETARG_DATUM(1)), argument(Int32GetDatum(sink.id)),

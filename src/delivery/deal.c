@@ -9,7 +9,8 @@
 
 static List *locked_sinks; /* ids of those that could not be dealt just now */
 
-/* Requests the sinks that a change in the crew, or the end of a lock, concerns.  True if any. */
+/* Requests the sinks that a change in the followers, or the end of a lock, concerns.  True if any.
+ */
 bool
 deal_review(void)
 {
@@ -17,14 +18,14 @@ deal_review(void)
 		"SELECT saga_outbox.request(id) FROM saga_outbox.sink_definitions"
 		" WHERE saga_outbox.is_misdealt(id, $1)",
 		{INT4OID}};
-	static Crew reviewed;
-	Crew crew = registry_crew();
+	static Followers reviewed;
+	Followers followers = registry_followers();
 	bool any = false;
 	ListCell *cell;
 
-	if (crew.size != reviewed.size || crew.running != reviewed.running)
-		any = query_run(&request_misdealt, ARGUMENTS(argument(Int32GetDatum(crew.size)))) > 0;
-	reviewed = crew;
+	if (followers.size != reviewed.size || followers.running != reviewed.running)
+		any = query_run(&request_misdealt, ARGUMENTS(argument(Int32GetDatum(followers.size)))) > 0;
+	reviewed = followers;
 
 	foreach(cell, locked_sinks)
 		if (sinks_try_lock(lfirst_int(cell)))
@@ -46,12 +47,13 @@ void
 deal_sink(int32 id)
 {
 	static Statement query = {"SELECT saga_outbox.deal($1, $2, $3)", {INT4OID, INT4OID, INT4OID}};
-	Crew crew = registry_crew();
+	Followers followers = registry_followers();
 
 	if (sinks_try_lock(id))
 	{
-		query_run(&query, ARGUMENTS(argument(Int32GetDatum(id)), argument(Int32GetDatum(crew.size)),
-									argument(Int32GetDatum((int32) crew.running))));
+		query_run(&query,
+				  ARGUMENTS(argument(Int32GetDatum(id)), argument(Int32GetDatum(followers.size)),
+							argument(Int32GetDatum((int32) followers.running))));
 		FAULT_POINT("sink_dealt");
 		return;
 	}

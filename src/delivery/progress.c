@@ -53,7 +53,7 @@ restore_share(Sink *sink, int first_column)
 
 	share->among = DatumGetInt32(query_datum(0, first_column));
 	share->lanes = DatumGetUInt64(query_datum(0, first_column + 1));
-	share->inherited_through = registry_crew().inherited_through;
+	share->inherited_through = registry_followers().inherited_through;
 	if (!ahead.isnull)
 		share->ahead = memcpy(MemoryContextAlloc(sink->context, size),
 							  ARR_DATA_PTR(DatumGetArrayTypeP(ahead.value)), size);

@@ -170,7 +170,7 @@ reload_sink(int32 id)
 
 	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(id)),
 									argument(Int32GetDatum(registry_own_number())),
-									argument(Int32GetDatum(registry_crew().size)))) == 0)
+									argument(Int32GetDatum(registry_followers().size)))) == 0)
 	{
 		if (sink)
 			sinks_forget(sink);
@@ -239,7 +239,7 @@ sinks_serve_requests(void)
 		"UNION ALL SELECT NULL, false, erased FROM served WHERE erased IS NOT NULL",
 		{INT4OID}};
 	uint32 ours =
-		1U << registry_own_number() | (registry_is_leader() ? ~registry_crew().running : 0);
+		1U << registry_own_number() | (registry_is_leader() ? ~registry_followers().running : 0);
 	uint64 count = query_run(&query, ARGUMENTS(argument(Int32GetDatum((int32) ours))));
 	SPITupleTable *requests = SPI_tuptable;
 

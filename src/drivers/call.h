@@ -3,7 +3,7 @@
 #define DRIVERS_CALL_H
 
 #include "log/message.h"
-#include "shared/seats.h"
+#include "shared/executor_slots.h"
 
 /* What a step can be asked to do.  These are stored. */
 typedef enum Op

@@ -23,7 +23,7 @@
 #include "storage/query.h"
 #include "storage/table.h"
 #include "util/compat.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 /* No role has this number in any cluster: the first one's is 10. */
 #define NOBODY "1"

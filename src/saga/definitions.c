@@ -19,7 +19,7 @@
 #include "util/arguments.h"
 #include "util/json.h"
 #include "util/text.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 enum
 {

@@ -8,7 +8,7 @@
 #include "undo/undo.h"
 #include "util/json.h"
 #include "util/text.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 /* A deadlock, a serialization failure or another saga's lock is soon over. */
 #define CONFLICT_BACKOFF MILLISECONDS(5)

@@ -12,7 +12,7 @@
 #include "saga/coordinator.h"
 #include "saga/transaction.h"
 #include "util/json.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 /* With the default backoff, the alert comes after about five hours. */
 #define DEFAULT_CHECKS "15"

@@ -19,7 +19,7 @@
 #include "util/fault.h"
 #include "util/ids.h"
 #include "util/json.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 #define MAX_DEPTH 16
 

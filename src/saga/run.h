@@ -15,7 +15,7 @@
 #include "utils/snapshot.h"
 
 #include "saga/due.h"
-#include "shared/seats.h"
+#include "shared/executor_slots.h"
 
 typedef struct Run
 {

@@ -9,7 +9,7 @@
 #include "util/arguments.h"
 #include "util/json.h"
 #include "util/text.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 typedef struct TargetFields
 {

@@ -18,7 +18,7 @@
 #include "util/json.h"
 #include "util/settings.h"
 #include "util/text.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 #define LOCAL_UNDO_BRANCH "{\"compensation\": \"auto\"}"
 

@@ -16,14 +16,14 @@ typedef struct Dispatcher
 	Latch *latch;
 	uint32 news;
 	uint64 answered;
-	Instant halted; /* the crew's halt, once a follower has nothing in flight */
+	Instant halted; /* the followers' halt, once a follower has nothing in flight */
 
 	/* A leader's. */
 	TimestampTz earliest_scheduled;
 	FullTransactionId synchronous_from;
 	int pull_sinks; /* each has a segment of dynamic shared memory */
 	LogFacts log;
-	Crew crew;
+	Followers followers;
 	bool announcements_lost;
 	int executors;
 	bool wants_executor;   /* and has found no worker slot for it */

@@ -44,12 +44,12 @@ scheduler_handle(void)
 
 /* False if the dispatcher has gone. */
 bool
-scheduler_attach(dsm_handle handle, int seat)
+scheduler_attach(dsm_handle handle, int slot)
 {
 	segment = dsm_attach(handle);
 	if (!segment)
 		return false;
-	map(seat);
+	map(slot);
 	(void) registry_lock_tranche();
 	return true;
 }
@@ -176,9 +176,9 @@ scheduler_add(WorkQueue id, TimeRange range)
 static bool
 is_claimed(WorkQueue id, int64 time)
 {
-	for (int seat = 0; seat < max_worker_processes; seat++)
-		if (scheduler->readers[seat].claimed == time &&
-			queues_equal(scheduler->readers[seat].queue, id))
+	for (int slot = 0; slot < max_worker_processes; slot++)
+		if (scheduler->readers[slot].claimed == time &&
+			queues_equal(scheduler->readers[slot].queue, id))
 			return true;
 	return false;
 }
@@ -234,9 +234,9 @@ scheduler_earliest_entry(void)
 			earliest = Min(Min(earliest, time_ranges_first(&queue->ranges)),
 						   Min(time_ranges_first(&queue->locked.ranges),
 							   time_ranges_first(&queue->uncommitted.ranges)));
-	for (int seat = 0; seat < max_worker_processes; seat++)
-		if (scheduler->readers[seat].queue.kind != QUEUE_JOBS)
-			earliest = Min(earliest, scheduler->readers[seat].claimed);
+	for (int slot = 0; slot < max_worker_processes; slot++)
+		if (scheduler->readers[slot].queue.kind != QUEUE_JOBS)
+			earliest = Min(earliest, scheduler->readers[slot].claimed);
 	scheduler_unlock();
 	return earliest;
 }
@@ -358,10 +358,10 @@ scheduler_release(Pace pace, bool still_queued)
 
 /* For an executor that has ended, in whatever way. */
 void
-scheduler_forget_reader(int seat)
+scheduler_forget_reader(int slot)
 {
 	(void) scheduler_handle();
-	release(&scheduler->readers[seat], PACE_UNKNOWN, true);
+	release(&scheduler->readers[slot], PACE_UNKNOWN, true);
 }
 
 /* When an idle executor should look again.  The leader wakes it when a place comes free. */
@@ -385,8 +385,8 @@ scheduler_allow_long_wait(void)
 	bool taken = false;
 
 	(void) scheduler_lock();
-	for (int seat = 0; seat < max_worker_processes; seat++)
-		taken |= scheduler->readers[seat].may_wait_long;
+	for (int slot = 0; slot < max_worker_processes; slot++)
+		taken |= scheduler->readers[slot].may_wait_long;
 	own->may_wait_long |= !taken;
 	scheduler_unlock();
 	return own->may_wait_long;

@@ -75,11 +75,11 @@ extern List *scheduler_demands(int executors);
 extern List *scheduler_due_queues(Oid role);
 extern bool scheduler_look_at(WorkQueue id, Look *look);
 extern void scheduler_review(Oid next_in_line, bool leaving);
-extern void scheduler_forget_reader(int seat);
+extern void scheduler_forget_reader(int slot);
 
 /* For executors.  A look that has a place for functions, or claims an entry, ends with a release.
  */
-extern bool scheduler_attach(dsm_handle handle, int seat);
+extern bool scheduler_attach(dsm_handle handle, int slot);
 extern bool scheduler_pick(Oid role, bool functions, Look *look);
 extern void scheduler_release(Pace pace, bool still_queued);
 extern Instant scheduler_next_at(Oid role);

@@ -49,7 +49,7 @@ typedef struct Scheduler
 	Instant lost_at;  /* when work that the scheduler does not know of may be due */
 	int queue_count;
 	Queue queues[MAX_QUEUES];
-	Reader readers[FLEXIBLE_ARRAY_MEMBER]; /* by seat, and then the leader */
+	Reader readers[FLEXIBLE_ARRAY_MEMBER]; /* by executor slot, and then the leader */
 } Scheduler;
 
 /* Both clocks, read once. */

@@ -153,9 +153,9 @@ scheduler_review(Oid next_in_line, bool leaving)
 		if (is_obsolete(queue, now))
 			*queue = scheduler->queues[--scheduler->queue_count];
 	}
-	for (int seat = 0; seat < max_worker_processes; seat++)
+	for (int slot = 0; slot < max_worker_processes; slot++)
 	{
-		Reader *reader = &scheduler->readers[seat];
+		Reader *reader = &scheduler->readers[slot];
 
 		if (reader->has_place && now.steady > reader->began_at + SLOW_FUNCTION)
 			scheduler_find(reader->queue)->pace = PACE_SLOW;

@@ -24,8 +24,8 @@
 #include "shared/workers.h"
 #include "util/event_loop.h"
 #include "util/thread.h"
-#include "worker/crew.h"
-#include "worker/guest.h"
+#include "worker/follower_pool.h"
+#include "worker/environment.h"
 #include "worker/pool.h"
 #include "worker/round.h"
 
@@ -71,7 +71,7 @@ static void
 release(int code, Datum arg)
 {
 	pool_terminate();
-	crew_terminate();
+	followers_terminate();
 	registry_release_database(farewell, farewell == NOTE_FAILED ? clock_now() + RESTART_AFTER_ERROR
 																: come_back_at);
 }
@@ -135,7 +135,7 @@ static bool
 is_dismissed(void)
 {
 	return !registry_is_leader() && all_sinks == NIL &&
-		   registry_own_number() >= registry_crew().size;
+		   registry_own_number() >= registry_followers().size;
 }
 
 /* A follower hands its sinks over one by one, so that a slow one holds up no other. */
@@ -159,7 +159,7 @@ take_turns(Instant now)
 	SlotDemand others = registry_slot_demand();
 
 	/* Followers and further executors make room first, and that may be enough. */
-	if (crew_has_followers())
+	if (followers_exist())
 		crowding_check_at = now + LONGEST_TURN;
 	making_way &= others.database_waits;
 	if (!others.database_waits || pool_size() > 1)
@@ -185,13 +185,13 @@ look_for_reasons_to_stop(Instant now)
 
 	if (now >= database_check_at)
 	{
-		in_the_way = guest_database_is_wanted(MyDatabaseId);
+		in_the_way = environment_database_is_wanted(MyDatabaseId);
 		database_check_at = now + DATABASE_LOCK_POLL;
 	}
 	if (ShutdownRequestPending || in_the_way)
 	{
 		if (stop_deadline == NEVER)
-			crew_terminate();
+			followers_terminate();
 		begin_stopping(now + STOP_GRACE);
 		come_back_at = 0;
 	}
@@ -253,7 +253,7 @@ take_one_turn(void)
 		run_round();
 
 	Instant fence_at = fence_poll();
-	Instant halt = registry_is_leader() ? 0 : registry_crew().halt;
+	Instant halt = registry_is_leader() ? 0 : registry_followers().halt;
 	bool may_work = round_allows_sending() && !stopping && !halt;
 	Instant send_at = may_work ? send_ready() : NEVER;
 	Instant role_at = round_end_turn(may_work && !making_way);
@@ -266,9 +266,9 @@ take_one_turn(void)
 
 /* A follower can be up before its leader has said so, and would then think itself one too many. */
 static void
-await_place_in_crew(void)
+await_place_among_followers(void)
 {
-	while (!crew_counts(registry_crew(), registry_own_number()))
+	while (!followers_include(registry_followers(), registry_own_number()))
 	{
 		if (ShutdownRequestPending)
 			leave(NEVER);
@@ -287,14 +287,14 @@ saga_outbox_dispatcher_main(Datum database)
 
 	thread_prepare();
 	registry_attach();
-	if (!registry_claim_database(DatumGetObjectId(database), workers_own_post()))
+	if (!registry_claim_database(DatumGetObjectId(database), workers_own_identity()))
 		proc_exit(0);
 
 	/* Registered first, so it runs last: no successor starts until our transaction has ended. */
 	on_shmem_exit(release, 0);
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
-	await_place_in_crew();
-	guest_override_settings();
+	await_place_among_followers();
+	environment_override_settings();
 	network_start();
 	pgstat_report_appname(registry_is_leader()
 							  ? "saga_outbox dispatcher"
@@ -309,7 +309,7 @@ saga_outbox_dispatcher_main(Datum database)
 	{
 		MemoryContextSwitchTo(turn);
 		CHECK_FOR_INTERRUPTS();
-		guest_reload_configuration();
+		environment_reload_configuration();
 		take_one_turn();
 		MemoryContextReset(turn);
 	}

@@ -14,11 +14,11 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "shared/black_box.h"
+#include "shared/crash_marker.h"
 #include "shared/jobs.h"
 #include "shared/registry.h"
-#include "shared/seats.h"
-#include "worker/guest.h"
+#include "shared/executor_slots.h"
+#include "worker/environment.h"
 #include "worker/read_only.h"
 #include "worker/saga_work.h"
 #include "worker/sink_work.h"
@@ -26,7 +26,7 @@
 
 /* The coordinator's own work and users' functions alternate, so that neither can starve. */
 static bool
-take_one_turn(SeatRef seat, Oid role, Instant *worked_at)
+take_one_turn(ExecutorSlotRef slot, Oid role, Instant *worked_at)
 {
 	bool looked = false;
 
@@ -37,7 +37,7 @@ take_one_turn(SeatRef seat, Oid role, Instant *worked_at)
 		if (!scheduler_pick(role, functions, &look))
 			continue;
 		looked = true;
-		if (look.queue.kind == QUEUE_JOBS ? sink_work_do_one(&look, seat.index)
+		if (look.queue.kind == QUEUE_JOBS ? sink_work_do_one(&look, slot.index)
 										  : saga_work_do_some(&look))
 			*worked_at = clock_now();
 	}
@@ -45,33 +45,33 @@ take_one_turn(SeatRef seat, Oid role, Instant *worked_at)
 }
 
 static void
-serve(SeatRef seat, Oid role)
+serve(ExecutorSlotRef slot, Oid role)
 {
 	MemoryContext turn = AllocSetContextCreate(TopMemoryContext, "turn", ALLOCSET_DEFAULT_SIZES);
 	Instant worked_at = clock_now();
 
-	seat_set_busy();
+	executor_slot_set_busy();
 
-	while (!seat_is_dismissed() && !read_only_is_on())
+	while (!executor_slot_is_dismissed() && !read_only_is_on())
 	{
 		MemoryContextReset(turn);
 		MemoryContextSwitchTo(turn);
 		CHECK_FOR_INTERRUPTS();
-		guest_reload_configuration();
-		if (take_one_turn(seat, role, &worked_at))
+		environment_reload_configuration();
+		if (take_one_turn(slot, role, &worked_at))
 			continue;
 
 		Instant flush_at = work_flush_if_due();
 
 		/* Work that came while we seemed busy woke nobody, so look once more before sleeping. */
-		seat_set_idle(worked_at);
+		executor_slot_set_idle(worked_at);
 
 		Instant due_at = scheduler_next_at(role);
 
 		pgstat_report_activity(STATE_IDLE, "waiting for work");
-		if (!seat_is_dismissed())
+		if (!executor_slot_is_dismissed())
 			clock_sleep_until(Min(flush_at, due_at));
-		seat_set_busy();
+		executor_slot_set_busy();
 	}
 }
 
@@ -80,27 +80,27 @@ PGDLLEXPORT void saga_outbox_executor_main(Datum arg);
 void
 saga_outbox_executor_main(Datum arg)
 {
-	SeatRef seat;
+	ExecutorSlotRef slot;
 
-	memcpy(&seat, MyBgworkerEntry->bgw_extra, sizeof(seat));
+	memcpy(&slot, MyBgworkerEntry->bgw_extra, sizeof(slot));
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	registry_attach();
-	seats_attach();
+	executor_slots_attach();
 
-	SeatStatus status = seat_status(seat);
+	ExecutorStatus status = executor_slot_status(slot);
 
 	if (!OidIsValid(status.database) || !jobs_attach(status.jobs) ||
-		!scheduler_attach(status.scheduler, seat.index))
+		!scheduler_attach(status.scheduler, slot.index))
 		proc_exit(0);
 	BackgroundWorkerInitializeConnectionByOid(status.database, status.role, 0);
-	guest_override_executor_settings();
+	environment_override_executor_settings();
 	pgstat_report_appname("saga_outbox executor");
 	work_careful_until = status.careful_until;
-	black_box_open(seat.index);
-	seat_take(seat);
-	serve(seat, status.role);
-	seat_leave();
+	crash_marker_open(slot.index);
+	executor_slot_take(slot);
+	serve(slot, status.role);
+	executor_slot_leave();
 	proc_exit(0);
 }

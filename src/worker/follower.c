@@ -20,7 +20,7 @@ take_news(Agenda *agenda)
 	uint64 unused;
 
 	(void) registry_take_news(&unused);
-	ticket_taken = registry_crew().ticket;
+	ticket_taken = registry_followers().ticket;
 	facts = registry_status().log;
 	agenda->save = ticket_taken > ticket_saved;
 	poll_at = agenda->now + IDLE_POLL;

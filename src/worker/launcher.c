@@ -22,7 +22,7 @@
 
 #include "shared/registry.h"
 #include "shared/workers.h"
-#include "worker/guest.h"
+#include "worker/environment.h"
 
 /* A dispatcher that has not reported by then never started. */
 #define START_TIMEOUT SECONDS(2)
@@ -137,7 +137,7 @@ database_exists(Oid database)
 static bool
 keep_appointment(Appointment *appointment, Instant now)
 {
-	if (guest_database_is_wanted(appointment->database) ||
+	if (environment_database_is_wanted(appointment->database) ||
 		registry_has_orphans(appointment->database))
 		appointment->not_before = now + BLOCKED_RETRY;
 	else if (registry_has_dispatcher(appointment->database) ||
@@ -213,11 +213,11 @@ saga_outbox_launcher_main(Datum arg)
 
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	pgstat_report_activity(STATE_IDLE, "waiting for a database to need a dispatcher");
-	guest_override_settings();
+	environment_override_settings();
 	want_every_database();
 	for (;;)
 	{
-		guest_reload_configuration();
+		environment_reload_configuration();
 		read_notes();
 		clock_sleep_until(start_dispatchers());
 	}

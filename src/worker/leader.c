@@ -15,7 +15,7 @@
 #include "log/schedule.h"
 #include "log/sequencer.h"
 #include "saga/overdue.h"
-#include "worker/crew.h"
+#include "worker/follower_pool.h"
 #include "worker/database_settings.h"
 #include "worker/pool.h"
 #include "worker/role.h"
@@ -24,7 +24,7 @@
 #define GAP_POLL MILLISECONDS(50)
 
 static LogFacts facts;
-static bool crew_changed;
+static bool followers_changed;
 
 /* At once when quiet, and in batches under load. */
 static TokenBucket passes = {MILLISECONDS(5), 16};
@@ -87,14 +87,14 @@ load(void)
 	pool_recover();
 
 	/* Now, or sinks that were split rightly would first be gathered into one share. */
-	(void) crew_tend();
+	(void) followers_tend();
 	return true;
 }
 
 static bool
 before_requests(void)
 {
-	crew_changed = false;
+	followers_changed = false;
 	return deal_review();
 }
 
@@ -169,7 +169,7 @@ end_turn(bool may_work)
 
 	/* Also while held, when followers must still be able to leave. */
 	if (facts.extension != InvalidOid)
-		crew_changed |= crew_tend();
+		followers_changed |= followers_tend();
 	if (ticket_fed != 0 && save_wanted)
 		registry_ask_followers_to_save(ticket_fed);
 	if (ticket_fed != 0)
@@ -182,7 +182,7 @@ end_turn(bool may_work)
 static Instant
 wanted_at(void)
 {
-	if (crew_changed || (round_allows_sending() && pool_wants_survey()))
+	if (followers_changed || (round_allows_sending() && pool_wants_survey()))
 		return 0;
 	return Min(pass_wanted_at(), round_allows_sending() ? schedule_at : NEVER);
 }
@@ -194,7 +194,7 @@ next_work_at(void)
 	Instant sagas_at = pool_next_work_at();
 	Instant visit_at = now + (sequencer_has_gaps() || deal_awaits_lock() ? IDLE_POLL : SECONDS(60));
 
-	if (pass_unfinished || crew_changed || crew_has_followers())
+	if (pass_unfinished || followers_changed || followers_exist())
 		return now;
 	return Min(sagas_at, Min(schedule_at, visit_at));
 }

@@ -6,7 +6,7 @@
 #include "drivers/sql.h"
 #include "saga/mail.h"
 #include "saga/queues.h"
-#include "shared/black_box.h"
+#include "shared/crash_marker.h"
 #include "shared/jobs.h"
 #include "shared/registry.h"
 #include "shared/workers.h"
@@ -34,7 +34,7 @@ typedef struct Executor
 {
 	Oid role;
 	bool interrupted; /* by us, so whatever it was running is not to blame */
-	SeatRef seat;
+	ExecutorSlotRef slot;
 	BackgroundWorkerHandle *handle;
 	Instant started_at;
 } Executor;
@@ -90,7 +90,7 @@ note_crash(Owner *owner, const AttemptId *attempt)
 void
 pool_recover(void)
 {
-	List *activities = black_box_recover();
+	List *activities = crash_marker_recover();
 	ListCell *cell;
 
 	foreach(cell, activities)
@@ -121,7 +121,7 @@ count_staying(void)
 	int count = 0;
 
 	for (int i = 0; i < executor_count; i++)
-		count += !seat_status(executors[i].seat).dismissed;
+		count += !executor_slot_status(executors[i].slot).dismissed;
 	return count;
 }
 
@@ -184,7 +184,7 @@ pool_survey(void)
 {
 	ListCell *cell;
 
-	seats_attach();
+	executor_slots_attach();
 	sweep_step_if_due();
 	read_demands();
 	foreach(cell, owners)
@@ -199,13 +199,13 @@ pool_wants_survey(void)
 }
 
 static void
-clean_up_after(const Executor *executor, const SeatStatus *status, Instant now)
+clean_up_after(const Executor *executor, const ExecutorStatus *status, Instant now)
 {
 	Owner *owner = owner_of(executor->role);
 
 	if (executor->interrupted)
 	{
-		jobs_fail(executor->role, executor->seat.index, JOB_NOT_RUN,
+		jobs_fail(executor->role, executor->slot.index, JOB_NOT_RUN,
 				  "the extension was about to be dropped");
 		return;
 	}
@@ -223,7 +223,7 @@ clean_up_after(const Executor *executor, const SeatStatus *status, Instant now)
 		return;
 
 	bool was_in_job =
-		jobs_fail(executor->role, executor->seat.index, JOB_FAILED, "the executor was terminated");
+		jobs_fail(executor->role, executor->slot.index, JOB_FAILED, "the executor was terminated");
 
 	if (status->running.number > 0)
 		note_crash(owner, &status->running);
@@ -242,11 +242,11 @@ reap(Instant now)
 		if (GetBackgroundWorkerPid(executor->handle, &pid) != BGWH_STOPPED)
 			continue;
 
-		SeatStatus status = seat_status(executor->seat);
+		ExecutorStatus status = executor_slot_status(executor->slot);
 
 		clean_up_after(executor, &status, now);
-		scheduler_forget_reader(executor->seat.index);
-		seat_free(executor->seat);
+		scheduler_forget_reader(executor->slot.index);
+		executor_slot_free(executor->slot);
 		pfree(executor->handle);
 		*executor = executors[--executor_count];
 		has_reaped = true;
@@ -265,23 +265,23 @@ start_executor(Owner *owner, Instant now)
 {
 	Executor executor = {owner->role, .started_at = now};
 	SlotDemand others = registry_slot_demand();
-	SeatStatus status = {MyDatabaseId,  owner->role, jobs_handle(), scheduler_handle(),
-						 careful_until, NEVER,       NEVER};
+	ExecutorStatus status = {MyDatabaseId,  owner->role, jobs_handle(), scheduler_handle(),
+							 careful_until, NEVER,       NEVER};
 
 	if (pool_is_full())
 		return false;
 
 	bool may_ask = executor_count == 0 ||
 				   (!others.database_waits && executor_count <= others.fewest_executors);
-	bool reserved = may_ask && seat_reserve(&status, &executor.seat);
+	bool reserved = may_ask && executor_slot_reserve(&status, &executor.slot);
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	bool started = reserved && workers_start_executor(executor.seat, &executor.handle);
+	bool started = reserved && workers_start_executor(executor.slot, &executor.handle);
 
 	MemoryContextSwitchTo(caller);
 	if (!started)
 	{
 		if (reserved)
-			seat_free(executor.seat);
+			executor_slot_free(executor.slot);
 		lacks_slot = true;
 		return false;
 	}
@@ -291,7 +291,7 @@ start_executor(Owner *owner, Instant now)
 }
 
 static bool
-is_idle(const SeatStatus *status)
+is_idle(const ExecutorStatus *status)
 {
 	return status->connected && status->busy_since == NEVER;
 }
@@ -305,7 +305,7 @@ make_room(Instant now)
 	for (int i = 0; i < executor_count; i++)
 	{
 		const Executor *executor = &executors[i];
-		SeatStatus status = seat_status(executor->seat);
+		ExecutorStatus status = executor_slot_status(executor->slot);
 
 		if (status.dismissed)
 			continue;
@@ -314,7 +314,7 @@ make_room(Instant now)
 			chosen = executor;
 	}
 	if (chosen)
-		seat_dismiss(chosen->seat);
+		executor_slot_dismiss(chosen->slot);
 }
 
 /* Its slot is of more use to a role whose own executors are all busy. */
@@ -323,11 +323,11 @@ dismiss_idle_stranger(Oid role)
 {
 	for (int i = 0; i < executor_count; i++)
 	{
-		SeatStatus status = seat_status(executors[i].seat);
+		ExecutorStatus status = executor_slot_status(executors[i].slot);
 
 		if (executors[i].role != role && is_idle(&status) && !status.dismissed)
 		{
-			seat_dismiss(executors[i].seat);
+			executor_slot_dismiss(executors[i].slot);
 			return;
 		}
 	}
@@ -344,7 +344,7 @@ give_slots_back(Instant now)
 
 	for (int i = executor_count - 1; i >= 0; i--)
 	{
-		SeatStatus status = seat_status(executors[i].seat);
+		ExecutorStatus status = executor_slot_status(executors[i].slot);
 		bool is_spare = owner_of(executors[i].role)->demand.due_at <= now;
 		Duration patience = others.database_waits || (wanted && staying > 1) ? IDLE_WHEN_CROWDED
 																			 : IDLE_BEFORE_LEAVING;
@@ -352,7 +352,7 @@ give_slots_back(Instant now)
 		if (!status.dismissed && is_idle(&status) && !is_spare &&
 			now - patience >= status.worked_at)
 		{
-			seat_dismiss(executors[i].seat);
+			executor_slot_dismiss(executors[i].slot);
 			staying--;
 		}
 	}
@@ -371,7 +371,7 @@ add_help(Owner *owner, Instant now)
 
 	for (int i = 0; i < executor_count; i++)
 	{
-		SeatStatus status = seat_status(executors[i].seat);
+		ExecutorStatus status = executor_slot_status(executors[i].slot);
 
 		if (executors[i].role != owner->role)
 			continue;
@@ -380,7 +380,7 @@ add_help(Owner *owner, Instant now)
 		starting += !status.connected;
 	}
 	if (owner->demand.admitted && idle > 0)
-		(void) seats_wake(owner->role);
+		(void) executor_slots_wake(owner->role);
 	else if (owner->demand.admissible && starting == 0 &&
 			 (!owner->demand.admitted || stuck == count_executors(owner->role)) &&
 			 !start_executor(owner, now) && owner->demand.admitted)
@@ -488,7 +488,7 @@ pool_tend(bool may_work)
 	bool review = now >= next_review_at;
 	Instant next = NEVER;
 
-	seats_attach();
+	executor_slots_attach();
 	reap(now);
 	if (review)
 		next_review_at = now + BUSY_FOR_LONG;
@@ -497,7 +497,7 @@ pool_tend(bool may_work)
 	else if (executor_count > 0)
 	{
 		for (int i = 0; i < executor_count; i++)
-			seat_dismiss(executors[i].seat);
+			executor_slot_dismiss(executors[i].slot);
 		scheduler_review(InvalidOid, registry_is_crowded());
 	}
 	lacks_slot &= may_work;
@@ -543,8 +543,8 @@ pool_terminate(void)
 {
 	for (int i = 0; i < executor_count; i++)
 	{
-		black_box_discard(executors[i].seat.index);
-		seat_free(executors[i].seat);
+		crash_marker_discard(executors[i].slot.index);
+		executor_slot_free(executors[i].slot);
 		TerminateBackgroundWorker(executors[i].handle);
 	}
 }

@@ -16,7 +16,7 @@
 #include "saga/damage.h"
 #include "saga/perform.h"
 #include "saga/queues.h"
-#include "shared/black_box.h"
+#include "shared/crash_marker.h"
 #include "storage/catalog.h"
 #include "util/fault.h"
 #include "util/ids.h"
@@ -60,7 +60,7 @@ leave_if_held(void)
 
 	if (table_first_value(catalog()->holds, SnapshotSelf, &unused) || read_only_is_on())
 	{
-		seat_leave();
+		executor_slot_leave();
 		proc_exit(0);
 	}
 }
@@ -242,8 +242,8 @@ end_move(Visit *visit, Run *run)
 static void
 set_running(Oid role, const AttemptId *attempt)
 {
-	seat_set_running(attempt);
-	black_box_note(attempt ? &(Activity){role, *attempt} : NULL);
+	executor_slot_set_running(attempt);
+	crash_marker_note(attempt ? &(Activity){role, *attempt} : NULL);
 }
 
 static void
@@ -378,7 +378,7 @@ visit_due_saga(Look *look)
 		{
 			try_one_move(&visit);
 			pace = visit.gave_way ? PACE_UNKNOWN : pace_of(clock_now() - began_at);
-		} while (visit.more && pace != PACE_SLOW && !seat_is_dismissed());
+		} while (visit.more && pace != PACE_SLOW && !executor_slot_is_dismissed());
 		LockRelease(&tag, ExclusiveLock, true);
 	}
 	scheduler_release(pace, visit.still_queued);

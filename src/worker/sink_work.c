@@ -8,9 +8,9 @@
 
 #include "log/fetch.h"
 #include "log/message.h"
-#include "shared/black_box.h"
+#include "shared/crash_marker.h"
 #include "shared/jobs.h"
-#include "shared/seats.h"
+#include "shared/executor_slots.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
 #include "util/fault.h"
@@ -69,7 +69,7 @@ deliver(void *arg)
 	FAULT_POINT("receipt_written");
 
 	/* A later dispatcher may have had it delivered, and removed that receipt. */
-	if (!seat_is_ours())
+	if (!executor_slot_is_ours())
 		proc_exit(0);
 
 	Jsonb *envelope = make_envelope(job);
@@ -96,9 +96,9 @@ report(const Task *task, Job *job, ErrorData *error)
 }
 
 bool
-sink_work_do_one(Look *look, int seat)
+sink_work_do_one(Look *look, int slot)
 {
-	Job *job = jobs_claim(look, seat);
+	Job *job = jobs_claim(look, slot);
 
 	scheduler_advance(look);
 	if (!job)
@@ -111,13 +111,13 @@ sink_work_do_one(Look *look, int seat)
 
 	if (job->first_called_at == 0)
 		job->first_called_at = task.began_at;
-	black_box_note(&(Activity){job->role, .sink_id = job->sink_id, job->id});
+	crash_marker_note(&(Activity){job->role, .sink_id = job->sink_id, job->id});
 
 	ErrorData *error = work_try(deliver, &task);
 	bool gave_way = error && lock_wait_gave_way(error);
 	Instant now = clock_now();
 
-	black_box_note(NULL);
+	crash_marker_note(NULL);
 	if (gave_way)
 		jobs_put_back(job, now + lock_wait_pause(now - job->first_called_at));
 	else

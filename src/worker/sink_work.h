@@ -5,6 +5,6 @@
 #include "shared/scheduler.h"
 
 /* Runs one job, and ends the look; false if none was due. */
-extern bool sink_work_do_one(Look *look, int seat);
+extern bool sink_work_do_one(Look *look, int slot);
 
 #endif

@@ -8,7 +8,7 @@
 #include "storage/ipc.h"
 #include "utils/snapmgr.h"
 
-#include "shared/seats.h"
+#include "shared/executor_slots.h"
 #include "storage/catalog.h"
 #include "util/fault.h"
 #include "worker/work.h"
@@ -33,7 +33,7 @@ work_begin(WorkKind kind)
 		extension = get_extension_oid("saga_outbox", true);
 	if (extension == InvalidOid || !catalog_lock_extension(extension))
 	{
-		seat_leave();
+		executor_slot_leave();
 		proc_exit(0);
 	}
 	PushActiveSnapshot(GetTransactionSnapshot());

@@ -76,6 +76,6 @@ export const pointsPlan = () => ({
   faultPoints: true,
   edits: [
     ['src/worker/dispatcher.c', 'RESTART_AFTER_ERROR SECONDS(2)', 'RESTART_AFTER_ERROR MILLISECONDS(10)'],
-    ['src/worker/crew.c', 'START_PAUSE SECONDS(2)', 'START_PAUSE MILLISECONDS(10)'],
+    ['src/worker/follower_pool.c', 'START_PAUSE SECONDS(2)', 'START_PAUSE MILLISECONDS(10)'],
   ],
 });

@@ -111,14 +111,14 @@ $node->is_dealt('slow', '3', 'a follower has a sink');
 $receiver->rules({ path => '/slow', fault => 'hang' });
 $node->enqueue('slow', 1);
 $receiver->await_count('slow', open => 1);
-my $crew = join ' ', sort $node->workers('dispatcher');
+my $before = join ' ', sort $node->workers('dispatcher');
 $node->sql(q{ALTER DATABASE postgres SET saga_outbox.max_executors = 3});
 $node->await_settings_check;
 $node->enqueue_range('orders', $next, $next + 59);
 $node->drain('orders');
-is(join(' ', sort $node->workers('dispatcher')), $crew, 'all stay while its request hangs');
+is(join(' ', sort $node->workers('dispatcher')), $before, 'all stay while its request hangs');
 $receiver->recover;
-wait_until('all are new', sub { 4 == grep { $crew !~ /\b$_\b/ } $node->workers('dispatcher') });
+wait_until('all are new', sub { 4 == grep { $before !~ /\b$_\b/ } $node->workers('dispatcher') });
 $node->drain('slow');
 is($receiver->count('slow', 'requests'), 1, 'and are replaced afterwards, with nothing sent twice');
 

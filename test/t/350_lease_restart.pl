@@ -76,7 +76,7 @@ $node->append_conf('postgresql.conf', 'dynamic_shared_memory_type = mmap');
 $node->restart;
 $node->sync;
 my $segments = lease_and_drop();
-cmp_ok(lease_and_drop(), '<=', $segments, 'shelves that nobody comes for do not pile up');
+cmp_ok(lease_and_drop(), '<=', $segments, 'lease tables that nobody comes for do not pile up');
 
 $node->finish;
 done_testing();

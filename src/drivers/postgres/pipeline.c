@@ -5,7 +5,7 @@
 #include "common/hashfn.h"
 
 #include "drivers/postgres/pipeline.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 #define READ_ONLY_TRANSACTION "25006"
 #define UNDEFINED_TABLE "42P01"

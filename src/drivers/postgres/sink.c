@@ -21,7 +21,7 @@
 #include "util/event_loop.h"
 #include "util/text.h"
 #include "util/thread.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 #define IDLE_BEFORE_CLOSING SECONDS(30)
 

@@ -17,7 +17,7 @@
 #include "drivers/driver.h"
 #include "drivers/notify.h"
 #include "shared/registry.h"
-#include "shared/shelf.h"
+#include "shared/lease_table.h"
 #include "storage/locks.h"
 #include "storage/query.h"
 
@@ -41,7 +41,7 @@ typedef struct PullSink
 	char channel[NAMEDATALEN]; /* empty for none */
 
 	dsm_segment *segment;
-	Shelf *table;       /* NULL until an earlier dispatcher's acknowledgements are known */
+	LeaseTable *table;  /* NULL until an earlier dispatcher's acknowledgements are known */
 	HTAB *acknowledged; /* ids that have a receipt of their own, and have not been submitted */
 	List *waiting;      /* requests that have not been offered yet */
 	TimestampTz first_expiry;
@@ -49,7 +49,7 @@ typedef struct PullSink
 } PullSink;
 
 static List *sinks;
-static EndedItem ended[SHELF_CAPACITY];
+static EndedItem ended[LEASE_TABLE_CAPACITY];
 
 static const Option pull_options[] = {
 	{"channel", OPTION_TEXT, offsetof(PullConfig, channel)},
@@ -96,7 +96,7 @@ find_or_make_sink(const SinkFacts *facts)
 	/* max_connections may have been lowered.  An error here stops this sink alone. */
 	check_room_for(list_length(sinks) + 1);
 
-	dsm_segment *segment = shelf_open(facts->id);
+	dsm_segment *segment = lease_table_open(facts->id);
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "pull", ALLOCSET_SMALL_SIZES);
 	PullSink *sink = MemoryContextAlloc(context, sizeof(PullSink));
@@ -144,9 +144,10 @@ offer(PullSink *sink, Request *request)
 		return true;
 	}
 	sink->first_expiry = Min(sink->first_expiry, message->expires_at);
-	sink->owes_wake_up |= shelf_offered(sink->table) == 0;
-	return shelf_offer(sink->table, &(ShelfItem){message->id, message->slot, message->expires_at,
-												 request, request->attempt, request->out_of_turn});
+	sink->owes_wake_up |= lease_table_offered(sink->table) == 0;
+	return lease_table_offer(sink->table,
+							 &(LeaseItem){message->id, message->slot, message->expires_at, request,
+										  request->attempt, request->out_of_turn});
 }
 
 static void
@@ -282,7 +283,7 @@ pull_recall(void *connection)
 		request->finish(request, &(Report){OUTCOME_RECALLED});
 	}
 	if (sink->table)
-		finish_ended(sink, shelf_recall(sink->table, ended));
+		finish_ended(sink, lease_table_recall(sink->table, ended));
 	sink->first_expiry = NEVER;
 }
 
@@ -290,16 +291,16 @@ pull_recall(void *connection)
 static void
 take_over(PullSink *sink)
 {
-	static Statement query = {"SELECT saga_outbox.open_shelf($1, $2, $3)",
+	static Statement query = {"SELECT saga_outbox.open_lease_table($1, $2, $3)",
 							  {INT4OID, INT8OID, UUIDARRAYOID}};
 
 	Assert(!sink->table);
-	if (!lock_acquire(LOCK_SPACE_SHELF, sink->sink_id, ExclusiveLock, false))
+	if (!lock_acquire(LOCK_SPACE_LEASE_TABLE, sink->sink_id, ExclusiveLock, false))
 		return;
 	sink->table = dsm_segment_address(sink->segment);
 
-	pg_uuid_t *refused = palloc(SHELF_CAPACITY * sizeof(pg_uuid_t));
-	int refused_count = shelf_take_over(sink->table, refused);
+	pg_uuid_t *refused = palloc(LEASE_TABLE_CAPACITY * sizeof(pg_uuid_t));
+	int refused_count = lease_table_take_over(sink->table, refused);
 	uint64 count =
 		query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->sink_id)),
 									argument(Int64GetDatum(dsm_segment_handle(sink->segment))),
@@ -322,7 +323,7 @@ pull_collect(void *connection)
 		take_over(sink);
 	if (!sink->table)
 		return;
-	finish_ended(sink, shelf_collect(sink->table, ended));
+	finish_ended(sink, lease_table_collect(sink->table, ended));
 	if (sink->waiting != NIL || sink->first_expiry <= GetCurrentTimestamp())
 		pull_recall(sink);
 }
@@ -345,7 +346,7 @@ const Driver pull_driver = {
 	.kind = "pull",
 	.options = pull_options,
 	.config_size = sizeof(PullConfig),
-	.default_concurrency = SHELF_CAPACITY,
+	.default_concurrency = LEASE_TABLE_CAPACITY,
 	.leader_only = true,
 	.validate = pull_validate,
 	.open = pull_open,

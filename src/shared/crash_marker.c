@@ -10,20 +10,20 @@
 #include "storage/fd.h"
 #include "storage/ipc.h"
 
-#include "shared/black_box.h"
+#include "shared/crash_marker.h"
 
 static Activity unrecorded; /* an executor is not stopped by a full disk */
 static volatile Activity *recorded = &unrecorded;
 
 /* That directory outlasts a crash, and is left out of backups. */
 static char *
-path_of(int seat)
+path_of(int slot)
 {
-	return psprintf("%s/saga_outbox_%u_%d", PG_STAT_TMP_DIR, MyDatabaseId, seat);
+	return psprintf("%s/saga_outbox_%u_%d", PG_STAT_TMP_DIR, MyDatabaseId, slot);
 }
 
 void
-black_box_note(const Activity *activity)
+crash_marker_note(const Activity *activity)
 {
 	*recorded = activity ? *activity : (Activity){0};
 }
@@ -32,26 +32,26 @@ black_box_note(const Activity *activity)
 static void
 on_quit(SIGNAL_ARGS)
 {
-	black_box_note(NULL);
+	crash_marker_note(NULL);
 	SignalHandlerForCrashExit(postgres_signal_arg);
 }
 
 void
-black_box_discard(int seat)
+crash_marker_discard(int slot)
 {
-	unlink(path_of(seat));
+	unlink(path_of(slot));
 }
 
 static void
-remove_file(int code, Datum seat)
+remove_file(int code, Datum slot)
 {
-	black_box_discard(DatumGetInt32(seat));
+	crash_marker_discard(DatumGetInt32(slot));
 }
 
 void
-black_box_open(int seat)
+crash_marker_open(int slot)
 {
-	int fd = OpenTransientFile(path_of(seat), O_RDWR | O_CREAT);
+	int fd = OpenTransientFile(path_of(slot), O_RDWR | O_CREAT);
 
 	if (fd < 0)
 		return;
@@ -63,18 +63,18 @@ black_box_open(int seat)
 	CloseTransientFile(fd);
 	if (mapped != MAP_FAILED)
 		recorded = mapped;
-	before_shmem_exit(remove_file, Int32GetDatum(seat));
+	before_shmem_exit(remove_file, Int32GetDatum(slot));
 	pqsignal(SIGQUIT, on_quit);
 }
 
 List *
-black_box_recover(void)
+crash_marker_recover(void)
 {
 	List *found = NIL;
 
-	for (int seat = 0; seat < max_worker_processes; seat++)
+	for (int slot = 0; slot < max_worker_processes; slot++)
 	{
-		int fd = OpenTransientFile(path_of(seat), O_RDONLY);
+		int fd = OpenTransientFile(path_of(slot), O_RDONLY);
 		Activity activity;
 
 		if (fd < 0)
@@ -82,7 +82,7 @@ black_box_recover(void)
 		if (read(fd, &activity, sizeof(Activity)) == sizeof(Activity) && OidIsValid(activity.role))
 			found = lappend(found, memcpy(palloc(sizeof(Activity)), &activity, sizeof(Activity)));
 		CloseTransientFile(fd);
-		black_box_discard(seat);
+		crash_marker_discard(slot);
 	}
 	return found;
 }

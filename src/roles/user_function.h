@@ -1,6 +1,6 @@
 /* Users' SQL functions of one jsonb argument, which SQL sinks and saga steps call. */
-#ifndef UTIL_USER_FUNCTION_H
-#define UTIL_USER_FUNCTION_H
+#ifndef ROLES_USER_FUNCTION_H
+#define ROLES_USER_FUNCTION_H
 
 #include "nodes/pg_list.h"
 #include "utils/jsonb.h"

@@ -6,7 +6,7 @@
 #include "storage/lock.h"
 #include "utils/guc.h"
 
-#include "worker/guest.h"
+#include "worker/environment.h"
 #include "worker/read_only.h"
 
 typedef const char *const Override[2];
@@ -22,7 +22,7 @@ override(Override *overrides, size_t count)
 /* Users' functions keep the rest of their role's settings, its search path and isolation included.
  */
 void
-guest_override_executor_settings(void)
+environment_override_executor_settings(void)
 {
 	static Override overrides[] = {
 		{"default_transaction_deferrable", "off"},
@@ -44,7 +44,7 @@ guest_override_executor_settings(void)
 
 /* Workers inherit ALTER DATABASE SET and ALTER ROLE SET, which are meant for applications. */
 void
-guest_override_settings(void)
+environment_override_settings(void)
 {
 	static Override overrides[] = {
 		{"role", "none"},
@@ -66,12 +66,12 @@ guest_override_settings(void)
 		{"max_parallel_workers_per_gather", "0"},
 	};
 
-	guest_override_executor_settings();
+	environment_override_executor_settings();
 	override(overrides, lengthof(overrides));
 }
 
 void
-guest_reload_configuration(void)
+environment_reload_configuration(void)
 {
 	if (!ConfigReloadPending)
 		return;
@@ -86,7 +86,7 @@ guest_reload_configuration(void)
  * give its sessions five seconds to leave.  Watching the lock needs no hook, and so no preloading.
  */
 bool
-guest_database_is_wanted(Oid database)
+environment_database_is_wanted(Oid database)
 {
 	LOCKTAG tag;
 

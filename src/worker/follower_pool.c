@@ -5,7 +5,7 @@
 #include "shared/registry.h"
 #include "shared/workers.h"
 #include "util/settings.h"
-#include "worker/crew.h"
+#include "worker/follower_pool.h"
 
 /* After a follower has ended unasked, or found no worker slot. */
 #define START_PAUSE SECONDS(2)
@@ -47,7 +47,7 @@ static bool
 start_follower(int number, Instant now)
 {
 	/* A follower waits for its bit to be set, so its forerunner's must first be seen to go. */
-	if (now < next_start_at || crew_counts(registry_crew(), number))
+	if (now < next_start_at || followers_include(registry_followers(), number))
 		return false;
 
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
@@ -60,15 +60,15 @@ start_follower(int number, Instant now)
 }
 
 bool
-crew_tend(void)
+followers_tend(void)
 {
 	Instant now = clock_now();
 	bool crowded = registry_is_crowded();
-	Crew before = registry_crew();
+	Followers before = registry_followers();
 	int size = 1;
 
 	reap(before.size, now);
-	if (crowded && crew_has_followers())
+	if (crowded && followers_exist())
 		next_start_at = now + PAUSE_AFTER_CROWDING;
 
 	/* The numbers have no holes, so the loss of one follower dismisses those after it. */
@@ -76,12 +76,12 @@ crew_tend(void)
 		size++;
 	if (size == before.size && running() == before.running)
 		return false;
-	registry_set_crew(size, running());
+	registry_set_followers(size, running());
 	return true;
 }
 
 void
-crew_terminate(void)
+followers_terminate(void)
 {
 	for (int number = 1; number < MAX_DISPATCHERS; number++)
 		if (followers[number])
@@ -89,7 +89,7 @@ crew_terminate(void)
 }
 
 bool
-crew_has_followers(void)
+followers_exist(void)
 {
 	return running() != 1U << LEADER;
 }

@@ -6,26 +6,26 @@
  * ends.  A message can be settled by one transaction only, which makes an acknowledgement exactly
  * once.  The durable record of it is a row in saga_outbox.receipts.
  *
- * A dispatcher that exits while leases are out leaves the shelf to the next one.  Meanwhile nothing
- * can be leased, but what has been can be settled.  The next dispatcher finds those entries without
- * a tag, and gives each its own when it comes to offer that message.
+ * A dispatcher that exits while leases are out leaves the lease table to the next one.  Meanwhile
+ * nothing can be leased, but what has been can be settled.  The next dispatcher finds those entries
+ * without a tag, and gives each its own when it comes to offer that message.
  *
  *   unattended ──take over──► attended ──exit with leases out──► unattended
  *                                └──────exit with none, or the sink is dropped──► closed
  */
-#ifndef SHARED_SHELF_H
-#define SHARED_SHELF_H
+#ifndef SHARED_LEASE_TABLE_H
+#define SHARED_LEASE_TABLE_H
 
 #include "storage/dsm.h"
 #include "utils/uuid.h"
 
 #include "util/clock.h"
 
-#define SHELF_CAPACITY 4096
+#define LEASE_TABLE_CAPACITY 4096
 
-typedef struct Shelf Shelf;
+typedef struct LeaseTable LeaseTable;
 
-typedef struct ShelfItem
+typedef struct LeaseItem
 {
 	pg_uuid_t id;
 	pg_uuid_t slot;
@@ -33,7 +33,7 @@ typedef struct ShelfItem
 	void *tag; /* the dispatcher's; NULL if an earlier one offered it */
 	int attempt;
 	bool parked;
-} ShelfItem;
+} LeaseItem;
 
 typedef enum ItemFate
 {
@@ -54,7 +54,7 @@ fate_is_acknowledged(ItemFate fate)
 
 typedef struct EndedItem
 {
-	ShelfItem item;
+	LeaseItem item;
 	ItemFate fate;
 } EndedItem;
 
@@ -62,21 +62,21 @@ typedef enum Settling
 {
 	SETTLED_NOW,
 	ACKNOWLEDGED_BY_US_BEFORE,
-	NOT_OPEN, /* it is not on the shelf, or is past being settled so */
+	NOT_OPEN, /* it is not in the lease table, or is past being settled so */
 } Settling;
 
-/* For the dispatcher.  The arrays have room for SHELF_CAPACITY. */
-extern dsm_segment *shelf_open(int32 sink_id);
-extern int shelf_take_over(Shelf *shelf, pg_uuid_t *refused);
-extern bool shelf_offer(Shelf *shelf, const ShelfItem *item);
-extern int shelf_collect(Shelf *shelf, EndedItem *ended);
-extern int shelf_recall(Shelf *shelf, EndedItem *ended);
+/* For the dispatcher.  The arrays have room for LEASE_TABLE_CAPACITY. */
+extern dsm_segment *lease_table_open(int32 sink_id);
+extern int lease_table_take_over(LeaseTable *table, pg_uuid_t *refused);
+extern bool lease_table_offer(LeaseTable *table, const LeaseItem *item);
+extern int lease_table_collect(LeaseTable *table, EndedItem *ended);
+extern int lease_table_recall(LeaseTable *table, EndedItem *ended);
 
-/* For consumers.  A shelf stays valid until the next shelf_find(). */
-extern Shelf *shelf_find(int32 sink_id);
-extern int shelf_lease(Shelf *shelf, ShelfItem *items, int wanted, Instant until);
-extern Settling shelf_settle(Shelf *shelf, const pg_uuid_t *id, ItemFate fate);
+/* For consumers.  A lease table stays valid until the next lease_table_find(). */
+extern LeaseTable *lease_table_find(int32 sink_id);
+extern int lease_table_lease(LeaseTable *table, LeaseItem *items, int wanted, Instant until);
+extern Settling lease_table_settle(LeaseTable *table, const pg_uuid_t *id, ItemFate fate);
 
-extern int shelf_offered(const Shelf *shelf);
+extern int lease_table_offered(const LeaseTable *table);
 
 #endif

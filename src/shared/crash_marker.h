@@ -3,12 +3,12 @@
  * So each executor also keeps what it is running in a mapped file.  The next dispatcher charges
  * that an attempt; otherwise it would be run again at once, and crash the server for ever.
  */
-#ifndef SHARED_BLACK_BOX_H
-#define SHARED_BLACK_BOX_H
+#ifndef SHARED_CRASH_MARKER_H
+#define SHARED_CRASH_MARKER_H
 
 #include "nodes/pg_list.h"
 
-#include "shared/seats.h"
+#include "shared/executor_slots.h"
 
 typedef struct Activity
 {
@@ -19,13 +19,13 @@ typedef struct Activity
 } Activity;
 
 /* For executors.  NULL stands for nothing. */
-extern void black_box_open(int seat);
-extern void black_box_note(const Activity *activity);
+extern void crash_marker_open(int slot);
+extern void crash_marker_note(const Activity *activity);
 
 /* For a dispatcher as it starts: a list of Activity. */
-extern List *black_box_recover(void);
+extern List *crash_marker_recover(void);
 
 /* For a dispatcher that ends an executor, which may be too slow to beat the next dispatcher. */
-extern void black_box_discard(int seat);
+extern void crash_marker_discard(int slot);
 
 #endif

@@ -13,12 +13,12 @@
 #include "utils/timestamp.h"
 
 #include "shared/kept_segments.h"
-#include "shared/shelf.h"
+#include "shared/lease_table.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
 #include "util/ids.h"
 
-#define BUCKETS (2 * SHELF_CAPACITY)
+#define BUCKETS (2 * LEASE_TABLE_CAPACITY)
 #define NO_ENTRY (-1)
 
 /* How long a lease that an earlier dispatcher gave, and that is over, waits to be charged. */
@@ -27,7 +27,7 @@
 /* The heads of three circular lists follow the entries. */
 enum
 {
-	LIST_FREE = SHELF_CAPACITY,
+	LIST_FREE = LEASE_TABLE_CAPACITY,
 	LIST_OFFERED,
 	LIST_TAKEN,
 	ENTRY_COUNT,
@@ -35,7 +35,7 @@ enum
 
 typedef struct Entry
 {
-	ShelfItem item;
+	LeaseItem item;
 	Instant lease_ends;
 	TransactionId leaser; /* until it is known to have committed */
 	TransactionId settler;
@@ -46,18 +46,18 @@ typedef struct Entry
 	int16 next_in_bucket;
 } Entry;
 
-typedef enum ShelfState
+typedef enum LeaseTableState
 {
-	SHELF_UNATTENDED,
-	SHELF_ATTENDED,
-	SHELF_CLOSED,
-} ShelfState;
+	LEASE_TABLE_UNATTENDED,
+	LEASE_TABLE_ATTENDED,
+	LEASE_TABLE_CLOSED,
+} LeaseTableState;
 
-struct Shelf
+struct LeaseTable
 {
 	SegmentOwner owner; /* a handle that is left from before a crash may have become anyone's */
 	LWLock lock;
-	volatile ShelfState state;
+	volatile LeaseTableState state;
 	Instant taken_over_at;
 	volatile int offered;
 	int16 buckets[BUCKETS];
@@ -91,14 +91,14 @@ fate_of(TransactionId xid, XactMemo *memo)
 }
 
 static void
-move_to(Shelf *shelf, int16 index, int16 list)
+move_to(LeaseTable *table, int16 index, int16 list)
 {
-	Entry *entries = shelf->entries;
+	Entry *entries = table->entries;
 	Entry *entry = &entries[index];
 
 	entries[entry->previous].next = entry->next;
 	entries[entry->next].previous = entry->previous;
-	shelf->offered += (list == LIST_OFFERED) - (entry->list == LIST_OFFERED);
+	table->offered += (list == LIST_OFFERED) - (entry->list == LIST_OFFERED);
 	entry->list = entry->next = list;
 	entry->previous = entries[list].previous;
 	entries[entry->previous].next = entries[list].previous = index;
@@ -106,52 +106,53 @@ move_to(Shelf *shelf, int16 index, int16 list)
 
 /* Where the entry's index is, or would be, stored. */
 static int16 *
-find_link(Shelf *shelf, const pg_uuid_t *id)
+find_link(LeaseTable *table, const pg_uuid_t *id)
 {
-	int16 *link = &shelf->buckets[hash_bytes(id->data, UUID_LEN) % BUCKETS];
+	int16 *link = &table->buckets[hash_bytes(id->data, UUID_LEN) % BUCKETS];
 
-	while (*link != NO_ENTRY && !uuids_equal(&shelf->entries[*link].item.id, id))
-		link = &shelf->entries[*link].next_in_bucket;
+	while (*link != NO_ENTRY && !uuids_equal(&table->entries[*link].item.id, id))
+		link = &table->entries[*link].next_in_bucket;
 	return link;
 }
 
 static void
 leave_or_close(dsm_segment *segment, Datum arg)
 {
-	Shelf *shelf = dsm_segment_address(segment);
+	LeaseTable *table = dsm_segment_address(segment);
 	Instant until = 0;
 
-	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
-	for (int16 at = shelf->entries[LIST_TAKEN].next; at != LIST_TAKEN; at = shelf->entries[at].next)
-		until = Max(until, shelf->entries[at].lease_ends);
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+	for (int16 at = table->entries[LIST_TAKEN].next; at != LIST_TAKEN; at = table->entries[at].next)
+		until = Max(until, table->entries[at].lease_ends);
 
 	bool keep = proc_exit_inprogress && until > 0;
 
-	shelf->state = keep ? SHELF_UNATTENDED : SHELF_CLOSED;
-	LWLockRelease(&shelf->lock);
+	table->state = keep ? LEASE_TABLE_UNATTENDED : LEASE_TABLE_CLOSED;
+	LWLockRelease(&table->lock);
 	if (keep)
-		kept_segments_leave(segment, &shelf->owner, until);
+		kept_segments_leave(segment, &table->owner, until);
 }
 
 static dsm_segment *
 create_segment(const SegmentOwner *owner)
 {
-	dsm_segment *segment = dsm_create(sizeof(Shelf), 0);
-	Shelf *shelf = memset(dsm_segment_address(segment), 0, sizeof(Shelf));
+	dsm_segment *segment = dsm_create(sizeof(LeaseTable), 0);
+	LeaseTable *table = memset(dsm_segment_address(segment), 0, sizeof(LeaseTable));
 
-	shelf->owner = *owner;
-	LWLockInitialize(&shelf->lock, LWTRANCHE_FIRST_USER_DEFINED);
-	memset(shelf->buckets, NO_ENTRY, sizeof(shelf->buckets));
+	table->owner = *owner;
+	LWLockInitialize(&table->lock, LWTRANCHE_FIRST_USER_DEFINED);
+	memset(table->buckets, NO_ENTRY, sizeof(table->buckets));
 	for (int i = 0; i < ENTRY_COUNT; i++)
-		shelf->entries[i].previous = shelf->entries[i].next = (int16) i;
-	for (int i = 0; i < SHELF_CAPACITY; i++)
-		move_to(shelf, (int16) i, LIST_FREE);
+		table->entries[i].previous = table->entries[i].next = (int16) i;
+	for (int i = 0; i < LEASE_TABLE_CAPACITY; i++)
+		move_to(table, (int16) i, LIST_FREE);
 	return segment;
 }
 
-/* The shelf is at the segment's address.  It is unattended, and ours until that is detached. */
+/* The lease table is at the segment's address.  It is unattended, and ours until that is detached.
+ */
 dsm_segment *
-shelf_open(int32 sink_id)
+lease_table_open(int32 sink_id)
 {
 	SegmentOwner owner = {MyDatabaseId, catalog()->extension, sink_id};
 	dsm_segment *segment = kept_segments_take(&owner);
@@ -163,15 +164,15 @@ shelf_open(int32 sink_id)
 	return segment;
 }
 
-/* False if the shelf is full.  A message that is out on an earlier lease stays so. */
+/* False if the lease table is full.  A message that is out on an earlier lease stays so. */
 bool
-shelf_offer(Shelf *shelf, const ShelfItem *item)
+lease_table_offer(LeaseTable *table, const LeaseItem *item)
 {
-	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
 
-	int16 *link = find_link(shelf, &item->id);
-	int16 index = (int16) (*link == NO_ENTRY ? shelf->entries[LIST_FREE].next : *link);
-	Entry *entry = &shelf->entries[index];
+	int16 *link = find_link(table, &item->id);
+	int16 index = (int16) (*link == NO_ENTRY ? table->entries[LIST_FREE].next : *link);
+	Entry *entry = &table->entries[index];
 
 	if (*link != NO_ENTRY)
 	{
@@ -185,19 +186,19 @@ shelf_offer(Shelf *shelf, const ShelfItem *item)
 		entry->lease_ends = 0;
 		entry->next_in_bucket = NO_ENTRY;
 		*link = index;
-		move_to(shelf, index, LIST_OFFERED);
+		move_to(table, index, LIST_OFFERED);
 	}
-	LWLockRelease(&shelf->lock);
+	LWLockRelease(&table->lock);
 	return index != LIST_FREE;
 }
 
 static EndedItem
-take_off(Shelf *shelf, int16 index, ItemFate fate)
+take_off(LeaseTable *table, int16 index, ItemFate fate)
 {
-	Entry *entry = &shelf->entries[index];
+	Entry *entry = &table->entries[index];
 
-	*find_link(shelf, &entry->item.id) = entry->next_in_bucket;
-	move_to(shelf, index, LIST_FREE);
+	*find_link(table, &entry->item.id) = entry->next_in_bucket;
+	move_to(table, index, LIST_FREE);
 	return (EndedItem){entry->item, fate};
 }
 
@@ -206,17 +207,17 @@ take_off(Shelf *shelf, int16 index, ItemFate fate)
  * what has been acknowledged.  Returns how many ids it gives of messages that have been refused.
  */
 int
-shelf_take_over(Shelf *shelf, pg_uuid_t *refused)
+lease_table_take_over(LeaseTable *table, pg_uuid_t *refused)
 {
 	XactMemo memo = {0};
 	int count = 0;
 
-	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
-	while (shelf->offered > 0)
-		(void) take_off(shelf, shelf->entries[LIST_OFFERED].next, FATE_RECALLED);
-	for (int16 index = shelf->entries[LIST_TAKEN].next, next; index != LIST_TAKEN; index = next)
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+	while (table->offered > 0)
+		(void) take_off(table, table->entries[LIST_OFFERED].next, FATE_RECALLED);
+	for (int16 index = table->entries[LIST_TAKEN].next, next; index != LIST_TAKEN; index = next)
 	{
-		Entry *entry = &shelf->entries[index];
+		Entry *entry = &table->entries[index];
 
 		next = entry->next;
 		entry->item.tag = NULL;
@@ -225,11 +226,11 @@ shelf_take_over(Shelf *shelf, pg_uuid_t *refused)
 		if (entry->intent == FATE_REFUSED)
 			refused[count++] = entry->item.id;
 		else
-			(void) take_off(shelf, index, entry->intent);
+			(void) take_off(table, index, entry->intent);
 	}
-	shelf->state = SHELF_ATTENDED;
-	shelf->taken_over_at = clock_now();
-	LWLockRelease(&shelf->lock);
+	table->state = LEASE_TABLE_ATTENDED;
+	table->taken_over_at = clock_now();
+	LWLockRelease(&table->lock);
 	return count;
 }
 
@@ -257,54 +258,54 @@ judge(Entry *entry, Instant now, Snapshot snapshot, XactMemo *memo)
 
 /* Takes off what has been settled as of the active snapshot, and leases that are over. */
 int
-shelf_collect(Shelf *shelf, EndedItem *ended)
+lease_table_collect(LeaseTable *table, EndedItem *ended)
 {
 	Instant now = clock_now();
 	XactMemo memo = {0};
 	int count = 0;
 
-	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
-	for (int16 index = shelf->entries[LIST_TAKEN].next, next; index != LIST_TAKEN; index = next)
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+	for (int16 index = table->entries[LIST_TAKEN].next, next; index != LIST_TAKEN; index = next)
 	{
-		ItemFate fate = judge(&shelf->entries[index], now, GetActiveSnapshot(), &memo);
-		bool awaits_tag = !shelf->entries[index].item.tag && !fate_is_acknowledged(fate) &&
-						  now < shelf->taken_over_at + ADOPTION_TIME;
+		ItemFate fate = judge(&table->entries[index], now, GetActiveSnapshot(), &memo);
+		bool awaits_tag = !table->entries[index].item.tag && !fate_is_acknowledged(fate) &&
+						  now < table->taken_over_at + ADOPTION_TIME;
 
-		next = shelf->entries[index].next;
+		next = table->entries[index].next;
 		if (fate != FATE_OPEN && !awaits_tag)
-			ended[count++] = take_off(shelf, index, fate);
+			ended[count++] = take_off(table, index, fate);
 	}
-	LWLockRelease(&shelf->lock);
+	LWLockRelease(&table->lock);
 	return count;
 }
 
 /* Takes off what nobody has leased, the newest first. */
 int
-shelf_recall(Shelf *shelf, EndedItem *ended)
+lease_table_recall(LeaseTable *table, EndedItem *ended)
 {
 	int count = 0;
 
-	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
-	while (shelf->offered > 0)
-		ended[count++] = take_off(shelf, shelf->entries[LIST_OFFERED].previous, FATE_RECALLED);
-	LWLockRelease(&shelf->lock);
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+	while (table->offered > 0)
+		ended[count++] = take_off(table, table->entries[LIST_OFFERED].previous, FATE_RECALLED);
+	LWLockRelease(&table->lock);
 	return count;
 }
 
 int
-shelf_offered(const Shelf *shelf)
+lease_table_offered(const LeaseTable *table)
 {
-	return shelf->state == SHELF_ATTENDED ? shelf->offered : 0;
+	return table->state == LEASE_TABLE_ATTENDED ? table->offered : 0;
 }
 
 static bool
-is_shelf_of(dsm_segment *segment, int32 sink_id)
+is_lease_table_of(dsm_segment *segment, int32 sink_id)
 {
 	SegmentOwner owner = {MyDatabaseId, catalog()->extension, sink_id};
-	const Shelf *shelf = dsm_segment_address(segment);
+	const LeaseTable *table = dsm_segment_address(segment);
 
-	return dsm_segment_map_length(segment) == sizeof(Shelf) &&
-		   memcmp(&shelf->owner, &owner, sizeof(owner)) == 0 && shelf->state != SHELF_CLOSED;
+	return dsm_segment_map_length(segment) == sizeof(LeaseTable) &&
+		   memcmp(&table->owner, &owner, sizeof(owner)) == 0 && table->state != LEASE_TABLE_CLOSED;
 }
 
 static dsm_handle
@@ -320,15 +321,16 @@ published_handle(int32 sink_id)
 	return (dsm_handle) DatumGetInt64(values[1]);
 }
 
-/* An unattended shelf that was given up has nobody to close it, so its successor's handle tells. */
+/* An unattended lease table that was given up has nobody to close it, so its successor's handle
+ * tells. */
 static bool
 is_obsolete(dsm_segment *segment)
 {
-	const Shelf *shelf = dsm_segment_address(segment);
+	const LeaseTable *table = dsm_segment_address(segment);
 
-	return shelf->state == SHELF_CLOSED ||
-		   (shelf->state == SHELF_UNATTENDED &&
-			published_handle(shelf->owner.sink_id) != dsm_segment_handle(segment));
+	return table->state == LEASE_TABLE_CLOSED ||
+		   (table->state == LEASE_TABLE_UNATTENDED &&
+			published_handle(table->owner.sink_id) != dsm_segment_handle(segment));
 }
 
 static dsm_segment *
@@ -338,15 +340,15 @@ attach_published(int32 sink_id)
 	dsm_segment *segment =
 		handle == DSM_HANDLE_INVALID || dsm_find_mapping(handle) ? NULL : dsm_attach(handle);
 
-	if (!segment || is_shelf_of(segment, sink_id))
+	if (!segment || is_lease_table_of(segment, sink_id))
 		return segment;
 	dsm_detach(segment);
 	return NULL;
 }
 
 /* NULL if the sink has none just now. */
-Shelf *
-shelf_find(int32 sink_id)
+LeaseTable *
+lease_table_find(int32 sink_id)
 {
 	ListCell *cell;
 
@@ -359,7 +361,7 @@ shelf_find(int32 sink_id)
 			attached_segments = foreach_delete_current(attached_segments, cell);
 			dsm_detach(segment);
 		}
-		else if (is_shelf_of(segment, sink_id))
+		else if (is_lease_table_of(segment, sink_id))
 			return dsm_segment_address(segment);
 	}
 
@@ -378,17 +380,18 @@ shelf_find(int32 sink_id)
 
 /* Returns how many it got, oldest first. */
 int
-shelf_lease(Shelf *shelf, ShelfItem *items, int wanted, Instant until)
+lease_table_lease(LeaseTable *table, LeaseItem *items, int wanted, Instant until)
 {
 	TransactionId xid = GetCurrentTransactionId();
 	TimestampTz now = GetCurrentTimestamp();
 	int count = 0;
 
-	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
-	for (int16 index = shelf->entries[LIST_OFFERED].next, next;
-		 index != LIST_OFFERED && count < wanted && shelf->state == SHELF_ATTENDED; index = next)
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+	for (int16 index = table->entries[LIST_OFFERED].next, next;
+		 index != LIST_OFFERED && count < wanted && table->state == LEASE_TABLE_ATTENDED;
+		 index = next)
 	{
-		Entry *entry = &shelf->entries[index];
+		Entry *entry = &table->entries[index];
 
 		next = entry->next;
 		if (entry->item.expires_at <= now)
@@ -396,9 +399,9 @@ shelf_lease(Shelf *shelf, ShelfItem *items, int wanted, Instant until)
 		entry->leaser = xid;
 		entry->lease_ends = until;
 		items[count++] = entry->item;
-		move_to(shelf, index, LIST_TAKEN);
+		move_to(table, index, LIST_TAKEN);
 	}
-	LWLockRelease(&shelf->lock);
+	LWLockRelease(&table->lock);
 	return count;
 }
 
@@ -413,29 +416,30 @@ can_settle(const Entry *entry, ItemFate fate)
 
 /* Gives the entry as it was found, or zeroes if there is none. */
 static bool
-try_to_settle(Shelf *shelf, const pg_uuid_t *id, ItemFate fate, TransactionId xid, Entry *found)
+try_to_settle(LeaseTable *table, const pg_uuid_t *id, ItemFate fate, TransactionId xid,
+			  Entry *found)
 {
-	LWLockAcquire(&shelf->lock, LW_EXCLUSIVE);
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
 
-	int16 index = *find_link(shelf, id);
+	int16 index = *find_link(table, id);
 
-	*found = index == NO_ENTRY ? (Entry){0} : shelf->entries[index];
+	*found = index == NO_ENTRY ? (Entry){0} : table->entries[index];
 
 	bool is_open = index != NO_ENTRY && can_settle(found, fate);
 
 	if (is_open)
 	{
-		shelf->entries[index].settler = xid;
-		shelf->entries[index].intent = fate;
-		move_to(shelf, index, LIST_TAKEN);
+		table->entries[index].settler = xid;
+		table->entries[index].intent = fate;
+		move_to(table, index, LIST_TAKEN);
 	}
-	LWLockRelease(&shelf->lock);
+	LWLockRelease(&table->lock);
 	return is_open;
 }
 
 /* Whoever holds the lease, the first to commit wins. */
 Settling
-shelf_settle(Shelf *shelf, const pg_uuid_t *id, ItemFate fate)
+lease_table_settle(LeaseTable *table, const pg_uuid_t *id, ItemFate fate)
 {
 	TransactionId xid = GetCurrentTransactionId();
 
@@ -443,7 +447,7 @@ shelf_settle(Shelf *shelf, const pg_uuid_t *id, ItemFate fate)
 	{
 		Entry found;
 
-		if (try_to_settle(shelf, id, fate, xid, &found))
+		if (try_to_settle(table, id, fate, xid, &found))
 			return SETTLED_NOW;
 		if (TransactionIdIsCurrentTransactionId(found.settler))
 			return found.intent == FATE_REFUSED ? NOT_OPEN : ACKNOWLEDGED_BY_US_BEFORE;

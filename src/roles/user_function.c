@@ -19,7 +19,7 @@
 
 #include "storage/citus.h"
 #include "util/text.h"
-#include "util/user_function.h"
+#include "roles/user_function.h"
 
 static Oid
 find_in_schema(const char *name, Oid schema)

@@ -5,19 +5,19 @@
 #include "util/settings.h"
 
 /* A follower that has outlived its leader gets the last that it saw. */
-Crew
-registry_crew(void)
+Followers
+registry_followers(void)
 {
-	static Crew crew;
+	static Followers followers;
 
 	SpinLockAcquire(&registry->mutex);
 
 	const Dispatcher *leader = find_leader(MyDatabaseId);
 
 	if (leader)
-		crew = leader->crew;
+		followers = leader->followers;
 	SpinLockRelease(&registry->mutex);
-	return crew;
+	return followers;
 }
 
 /* Someone else will take up messages that may have been sent, with no record of that. */
@@ -29,7 +29,7 @@ registry_note_handover(void)
 	Dispatcher *leader = find_leader(MyDatabaseId);
 
 	if (leader)
-		leader->crew.inherited_through = leader->log.highest_position;
+		leader->followers.inherited_through = leader->log.highest_position;
 	SpinLockRelease(&registry->mutex);
 }
 
@@ -39,7 +39,7 @@ registry_wake_followers(void)
 	Latch *latches[MAX_DISPATCHERS];
 	int count = 0;
 
-	if (own_entry->crew.running == 1)
+	if (own_entry->followers.running == 1)
 		return;
 	SpinLockAcquire(&registry->mutex);
 	for (int i = 0; i < max_worker_processes; i++)
@@ -54,11 +54,11 @@ registry_wake_followers(void)
 }
 
 void
-registry_set_crew(int size, uint32 running)
+registry_set_followers(int size, uint32 running)
 {
 	SpinLockAcquire(&registry->mutex);
-	own_entry->crew.size = size;
-	own_entry->crew.running = running;
+	own_entry->followers.size = size;
+	own_entry->followers.running = running;
 	SpinLockRelease(&registry->mutex);
 	registry_wake_followers();
 }
@@ -67,7 +67,7 @@ void
 registry_ask_followers_to_save(uint64 ticket)
 {
 	SpinLockAcquire(&registry->mutex);
-	own_entry->crew.ticket = ticket;
+	own_entry->followers.ticket = ticket;
 	SpinLockRelease(&registry->mutex);
 	registry_wake_followers();
 }
@@ -76,7 +76,7 @@ void
 registry_halt_followers(Instant halt)
 {
 	SpinLockAcquire(&registry->mutex);
-	own_entry->crew.halt = halt;
+	own_entry->followers.halt = halt;
 	SpinLockRelease(&registry->mutex);
 	registry_wake_followers();
 }
@@ -101,7 +101,7 @@ registry_followers_have_halted(void)
 	SpinLockAcquire(&registry->mutex);
 	for (int i = 0; i < max_worker_processes; i++)
 		if (is_follower(&registry->dispatchers[i]))
-			all &= registry->dispatchers[i].halted == own_entry->crew.halt;
+			all &= registry->dispatchers[i].halted == own_entry->followers.halt;
 	SpinLockRelease(&registry->mutex);
 	return all;
 }
