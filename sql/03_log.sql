@@ -46,7 +46,7 @@ SELECT slot AS id, * FROM saga_outbox.log WHERE delayed_id IS NULL
 UNION ALL
 SELECT delayed_id, * FROM saga_outbox.log WHERE delayed_id IS NOT NULL;
 
--- One row per pass of the sequencer that found something: see src/log/batches.h.
+-- One chunk per pass of the sequencer that found something: see src/log/chunks.h.
 CREATE TABLE saga_outbox.batches (
 	last_ordinal bigint PRIMARY KEY,
 	lowest_open bigint NOT NULL,
@@ -55,7 +55,7 @@ CREATE TABLE saga_outbox.batches (
 	positions int8multirange NOT NULL
 ) USING heap;
 
--- How many messages of each topic a block of the log has: see src/log/census.h.
+-- How many messages of each topic a block of the log has: see src/log/topic_counts.h.
 CREATE TABLE saga_outbox.censuses (
 	last_ordinal bigint PRIMARY KEY,
 	positions int8multirange NOT NULL,
@@ -69,7 +69,7 @@ CREATE TABLE saga_outbox.retained (
 	after bigint NOT NULL
 );
 
--- Delayed messages until they are due.  Their slot here is their id.
+-- Delayed messages until they are due.  Their log id here is their id.
 CREATE TABLE saga_outbox.scheduled (
 	LIKE saga_outbox.log_0 INCLUDING COMPRESSION,
 	position bigint NOT NULL,

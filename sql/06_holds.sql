@@ -159,7 +159,7 @@ BEGIN
 END $$;
 
 -- While tables are emptied one by one, the workers can write to those that are done.  With no sink and no
--- definition left, such rows belong to nothing, and batches whose messages have gone count as expired.
+-- definition left, such rows belong to nothing, and chunks whose messages have gone count as expired.
 CREATE FUNCTION saga_outbox.remove_leftovers() RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE

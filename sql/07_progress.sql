@@ -1,9 +1,9 @@
 
--- A row for each share of a sink, written by its dispatcher: see progress.h and deal.h in src/delivery.
+-- A row for each share of a sink, written by its dispatcher: see progress.h and assign.h in src/delivery.
 CREATE TABLE saga_outbox.progress (
 	sink_id integer,
 	dispatcher integer DEFAULT 0,
-	released boolean NOT NULL DEFAULT true, -- it waits to be dealt
+	released boolean NOT NULL DEFAULT true, -- it waits to be assigned
 	lanes bigint NOT NULL DEFAULT -1, -- a bit for each: see src/log/lanes.h
 	ordinal bigint NOT NULL,
 	ahead bigint[] CHECK (cardinality(ahead) = 64), -- each lane's own ordinal, while any is higher than that

@@ -40,7 +40,7 @@ BEGIN
 END $$;
 
 -- The dispatcher's verdicts: see src/delivery/parking.h.  A target is the id of a row that is
--- parked already, and otherwise a slot in the log.  Returns the positions that the log no longer has.
+-- parked already, and otherwise a log id.  Returns the positions that the log no longer has.
 CREATE FUNCTION saga_outbox.record_verdicts(
 	sink integer, targets uuid[], were_parked boolean[], verdicts text[], attempt_counts integer[],
 	retry_times timestamptz[], errors text[], doubts boolean[], target_floors bigint[], error_kinds text[])

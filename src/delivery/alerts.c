@@ -118,7 +118,7 @@ alerts_after_failure(Sink *sink, const Message *message, Instant now)
 	if (breaker_is_down(&sink->breaker) && sink->alerts.down == ALARM_QUIET &&
 		now >= sink->breaker.opened_at + DOWN_BEFORE_ALERT)
 		sink->alerts.down = ALARM_DUE;
-	check_age(sink, slot_time(&message->slot));
+	check_age(sink, log_id_time(&message->log_id));
 }
 
 /* What waits behind a dead letter is never tried, so the table is asked when it might be old. */
@@ -174,8 +174,8 @@ alerts_review(Sink *sink, Instant now)
 	if (sink->window.log_count > 0)
 		check_age(
 			sink,
-			slot_time(
-				&dlist_head_element(Delivery, member, &sink->window.from_log)->message->slot));
+			log_id_time(
+				&dlist_head_element(Delivery, member, &sink->window.from_log)->message->log_id));
 	else if (sink->reader.stopped_by != NEVER)
 		check_age(sink, sink->reader.stopped_by);
 	else if (sink->alerts.old_backlog != ALARM_QUIET && !sink->parking.any_rows &&

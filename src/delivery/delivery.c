@@ -2,7 +2,7 @@
 
 #include "delivery/alerts.h"
 #include "delivery/channel.h"
-#include "delivery/deal.h"
+#include "delivery/assign.h"
 #include "delivery/delivery.h"
 #include "delivery/feed.h"
 #include "delivery/parking.h"
@@ -10,7 +10,7 @@
 #include "delivery/retries.h"
 #include "delivery/send.h"
 #include "delivery/sinks.h"
-#include "delivery/spill.h"
+#include "delivery/lookahead.h"
 #include "delivery/withdrawals.h"
 #include "log/sequencer.h"
 
@@ -42,7 +42,7 @@ note_needs(Sink *sink)
 	if (!taking_more)
 		return;
 	want_round_by(feed_is_wanted(sink) ? 0 : retries_wanted_at(sink));
-	want_round_by(spill_wanted_at(sink));
+	want_round_by(lookahead_wanted_at(sink));
 }
 
 static bool
@@ -66,8 +66,8 @@ prepare_to_feed(Sink *sink, Instant now)
 		parking_evict_window(sink);
 	}
 	parking_record(sink);
-	if (spill_wanted_at(sink) <= now)
-		spill_if_worthwhile(sink, now);
+	if (lookahead_wanted_at(sink) <= now)
+		lookahead_run(sink, now);
 	parking_record(sink);
 	if (retries_wanted_at(sink) <= now)
 		retries_load(sink);
@@ -123,7 +123,7 @@ delivery_run_round(DeliveryRound round)
 
 	bool withdrawals_wait = round.take_more && withdrawals_serve();
 
-	round_wanted_at = deal_awaits_lock() || withdrawals_wait ? now + LOCKED_SINK_POLL : NEVER;
+	round_wanted_at = assign_awaits_lock() || withdrawals_wait ? now + LOCKED_SINK_POLL : NEVER;
 	busy_sinks = 0;
 	for (int i = 0; i < list_length(all_sinks); i++)
 	{
@@ -139,7 +139,7 @@ delivery_run_round(DeliveryRound round)
 	}
 	for (int i = list_length(all_sinks) - 1; i >= 0; i--)
 		if (can_be_released(sink_at(i)))
-			deal_release(sink_at(i));
+			assign_release(sink_at(i));
 	alerts_enqueue();
 	for (int i = 0; i < list_length(all_sinks); i++)
 		note_needs(sink_at(i));
@@ -181,7 +181,7 @@ delivery_next_work_at(void)
 	{
 		const Sink *sink = sink_at(i);
 		bool has_backlog = !window_is_empty(&sink->window) || sink->locked ||
-						   sink->reader.ordinal < sequencer_last_batch()->last_ordinal;
+						   sink->reader.ordinal < sequencer_last_chunk()->last_ordinal;
 		Instant due_at = has_backlog || sink->window.freed_parked_key ? 0 : sink->parking.due_at;
 		Instant allowed_at = breaker_allows_at(&sink->breaker, false);
 

@@ -7,8 +7,8 @@
 #include "delivery/losses.h"
 #include "delivery/parking.h"
 #include "delivery/routes.h"
-#include "delivery/scout.h"
-#include "log/batches.h"
+#include "delivery/lookahead.h"
+#include "log/chunks.h"
 #include "log/fence.h"
 
 /* These keep a round short, so that answers and new commits are not left waiting. */
@@ -43,7 +43,7 @@ is_evicting(const Sink *sink, int64 ordinal)
 static bool
 may_park(const Sink *sink)
 {
-	return sink->breaker.state == BREAKER_CLOSED || scout_has_found(sink);
+	return sink->breaker.state == BREAKER_CLOSED || lookahead_has_found(sink);
 }
 
 /* The fraction is how full its window may be. */
@@ -161,7 +161,7 @@ visit_row(int64 ordinal, const Row *row, void *arg)
 static void
 check_what_was_read(Sink *sink, int64 read_from)
 {
-	Spans read = batches_positions_between(GetActiveSnapshot(), read_from, sink->reader.ordinal);
+	Spans read = chunks_positions_between(GetActiveSnapshot(), read_from, sink->reader.ordinal);
 
 	losses_check(sink, GetActiveSnapshot(), &read);
 }
@@ -192,7 +192,7 @@ read_for_group(Sink **sinks, int candidates, int64 *rows)
 			through = Min(through, evict_through);
 	}
 	group.reading = count;
-	batches_visit(GetActiveSnapshot(), start, through, visit_row, &group);
+	chunks_visit(GetActiveSnapshot(), start, through, visit_row, &group);
 	for (int i = 0; i < count; i++)
 		if (sinks[i]->reader.in_group)
 			stop_reading(&group, sinks[i], Max(group.ordinal, sinks[i]->reader.ordinal));
@@ -200,7 +200,7 @@ read_for_group(Sink **sinks, int candidates, int64 *rows)
 
 	if (group.ordinal == start)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("saga_outbox.batches has no batch after ordinal %lld", (long long) start));
+				errmsg("saga_outbox.batches has no chunk after ordinal %lld", (long long) start));
 
 	for (int i = 0; group.any_missing && i < count; i++)
 		check_what_was_read(sinks[i], read_from[i]);

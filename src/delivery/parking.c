@@ -7,7 +7,7 @@
 #include "delivery/floors.h"
 #include "delivery/losses.h"
 #include "delivery/parking.h"
-#include "log/batches.h"
+#include "log/chunks.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
 #include "util/fault.h"
@@ -15,7 +15,7 @@
 
 typedef struct Verdict
 {
-	pg_uuid_t target; /* the id of a parked message; the slot of one that is in the log only */
+	pg_uuid_t target; /* the id of a parked message; the log id of one that is in the log only */
 	bool parked;
 	bool in_doubt;
 	VerdictKind kind;
@@ -63,13 +63,13 @@ void
 parking_add_row(Sink *sink, const Row *row, int64 ordinal)
 {
 	KeyQueue *queue = window_queue_of_row(&sink->window, row);
-	const pg_uuid_t *slot = DatumGetUUIDP(row->values[ROW_SLOT]);
-	int64 floor = floors_lower(sink, key_for_floors(sink, row), slot_position(slot));
+	const pg_uuid_t *log_id = DatumGetUUIDP(row->values[ROW_LOG_ID]);
+	int64 floor = floors_lower(sink, key_for_floors(sink, row), log_id_position(log_id));
 
 	if (queue)
 		queue->parked = true;
 	sink->parking.oldest_blocked = Min(sink->parking.oldest_blocked, row_due_at(row));
-	add_verdict(sink, &(Verdict){*slot, .kind = VERDICT_BLOCKED, .floor = floor}, "");
+	add_verdict(sink, &(Verdict){*log_id, .kind = VERDICT_BLOCKED, .floor = floor}, "");
 	sink->window.last_removed = Max(sink->window.last_removed, ordinal);
 }
 
@@ -79,19 +79,19 @@ parking_settle(Delivery *delivery, VerdictKind kind, TimestampTz next_attempt_at
 {
 	Sink *sink = delivery->sink;
 	int64 floor =
-		floors_lower(sink, delivery->message->key, slot_position(&delivery->message->slot));
+		floors_lower(sink, delivery->message->key, log_id_position(&delivery->message->log_id));
 
 	/* A parked row that was not tried is right as it is. */
 	if (!delivery->parked || kind != VERDICT_BLOCKED ||
 		(delivery->in_doubt && sink->channel && sink->channel->config.verifier))
 		add_verdict(sink,
-					&(Verdict){delivery->parked ? delivery->message->id : delivery->message->slot,
+					&(Verdict){delivery->parked ? delivery->message->id : delivery->message->log_id,
 							   delivery->parked, delivery->in_doubt, kind, delivery->attempts,
 							   next_attempt_at, floor},
 					error ? error : "");
 	if (kind == VERDICT_BLOCKED)
 		sink->parking.oldest_blocked =
-			Min(sink->parking.oldest_blocked, slot_time(&delivery->message->slot));
+			Min(sink->parking.oldest_blocked, log_id_time(&delivery->message->log_id));
 	if (kind == VERDICT_RETRYING)
 	{
 		Instant due_at = clock_from_wall(next_attempt_at);
@@ -236,9 +236,9 @@ parking_reload(Sink *sink)
 
 	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
 
-	sink->parking.fence = batches_last(now).last_ordinal;
+	sink->parking.fence = chunks_last(now).last_ordinal;
 	UnregisterSnapshot(now);
-	sink->reader.scouted = 0;
+	sink->reader.searched = 0;
 	floors_forget(sink);
 	parking_check_for_rows(sink);
 	note_rows_changed(sink, DT_NOBEGIN);

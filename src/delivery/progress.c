@@ -6,7 +6,7 @@
 #include "delivery/calls.h"
 #include "delivery/progress.h"
 #include "delivery/sinks.h"
-#include "log/batches.h"
+#include "log/chunks.h"
 #include "shared/registry.h"
 #include "util/fault.h"
 #include "util/text.h"
@@ -78,7 +78,7 @@ progress_load(Sink *sink)
 				errmsg("sink \"%s\" has no row in saga_outbox.progress", sink->name));
 
 	const char *error = query_text(0, 5);
-	int64 retained_after = batches_retained_after(GetActiveSnapshot());
+	int64 retained_after = chunks_retained_after(GetActiveSnapshot());
 
 	progress->saved_ordinal = DatumGetInt64(query_datum(0, 0));
 	progress->delivered = DatumGetInt64(query_datum(0, 2));
@@ -181,7 +181,7 @@ unsettled_through(Sink *sink, int64 ordinal)
 	dlist_foreach(each, &sink->window.from_log)
 	{
 		const Delivery *delivery = dlist_container(Delivery, member, each.cur);
-		int64 position = slot_position(&delivery->message->slot);
+		int64 position = log_id_position(&delivery->message->log_id);
 
 		if (delivery->ordinal > ordinal)
 			break;

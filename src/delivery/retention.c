@@ -82,11 +82,11 @@ static int64
 lowest_position_in_log(void)
 {
 	int64 lowest = POSITION_END;
-	pg_uuid_t slot;
+	pg_uuid_t log_id;
 
 	for (int i = 0; i < SEGMENT_COUNT; i++)
-		if (log_segment_edge(i, false, &slot))
-			lowest = Min(lowest, slot_position(&slot));
+		if (log_segment_edge(i, false, &log_id))
+			lowest = Min(lowest, log_id_position(&log_id));
 	return lowest;
 }
 

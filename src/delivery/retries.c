@@ -50,7 +50,8 @@ static char *
 queue_key(const Row *row)
 {
 	if (row->nulls[ROW_KEY])
-		return psprintf("\n%lld", (long long) slot_position(DatumGetUUIDP(row->values[ROW_SLOT])));
+		return psprintf("\n%lld",
+						(long long) log_id_position(DatumGetUUIDP(row->values[ROW_LOG_ID])));
 	return text_to_utf8(TextDatumGetCString(row->values[ROW_KEY]));
 }
 
@@ -87,7 +88,7 @@ must_wait(uint64 index, TimestampTz now)
 static int64
 position_of(uint64 index)
 {
-	return slot_position(DatumGetUUIDP(query_datum(index, ROW_SLOT)));
+	return log_id_position(DatumGetUUIDP(query_datum(index, ROW_LOG_ID)));
 }
 
 /* Loads the first rows of a key, so that a long queue does not take a round per message. */

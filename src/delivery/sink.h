@@ -10,7 +10,7 @@
 #include "delivery/window.h"
 #include "log/filter.h"
 #include "log/lanes.h"
-#include "log/slot.h"
+#include "log/log_id.h"
 #include "util/spans.h"
 #include "util/token_bucket.h"
 
@@ -46,10 +46,10 @@ static inline bool
 subscription_covers(const Subscription *subscription, const Row *row)
 {
 	return spans_contain(&subscription->covers,
-						 slot_position(DatumGetUUIDP(row->values[ROW_SLOT])));
+						 log_id_position(DatumGetUUIDP(row->values[ROW_LOG_ID])));
 }
 
-/* The part of the sink that is this dispatcher's: see deal.h. */
+/* The part of the sink that is this dispatcher's: see assign.h. */
 typedef struct Share
 {
 	int among; /* this many dispatchers */
@@ -77,10 +77,10 @@ typedef struct Reader
 	int64 ordinal;          /* everything up to here is in the window, parked or settled */
 	bool in_group;          /* reading right now */
 	TimestampTz stopped_by; /* the time of a message that it cannot take yet; or NEVER */
-	int64 scouted;          /* see scout.h */
+	int64 searched;         /* see lookahead.h */
 	int64 free_ordinal;
-	bool key_came_free; /* so the scout may have passed a message that could go now */
-	Instant rescout_at;
+	bool key_came_free; /* so the lookahead may have passed a message that could go now */
+	Instant search_again_at;
 } Reader;
 
 typedef struct Parking
@@ -95,7 +95,7 @@ typedef struct Parking
 		first_due_at; /* with the next, a place in the index of due rows that has none before it */
 	int64 first_due_position;
 	bool is_slow;
-	Instant spill_checked_at;
+	Instant rate_checked_at;
 	int64 delivered_at_check;
 } Parking;
 
@@ -173,7 +173,7 @@ extern int64 evict_through;
 static inline bool
 sink_has_inherited(const Sink *sink, const Message *message)
 {
-	return slot_position(&message->slot) <= sink->share.inherited_through;
+	return log_id_position(&message->log_id) <= sink->share.inherited_through;
 }
 
 static inline Sink *

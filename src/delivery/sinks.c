@@ -10,7 +10,7 @@
 
 #include "delivery/alerts.h"
 #include "delivery/channel.h"
-#include "delivery/deal.h"
+#include "delivery/assign.h"
 #include "delivery/erasure.h"
 #include "delivery/feed.h"
 #include "delivery/parking.h"
@@ -160,7 +160,7 @@ static Sink *
 reload_sink(int32 id)
 {
 	static Statement query = {
-		"SELECT name, kind, options, paused, owner, privileged, saga_outbox.is_misdealt(id, $3)"
+		"SELECT name, kind, options, paused, owner, privileged, saga_outbox.is_misassigned(id, $3)"
 		" FROM saga_outbox.sink_definitions WHERE id = $1 AND EXISTS ("
 		"SELECT FROM saga_outbox.progress WHERE sink_id = $1 AND dispatcher = $2 AND NOT released)",
 		{INT4OID, INT4OID, INT4OID}};
@@ -215,10 +215,10 @@ serve_request(int32 id, bool retry_now)
 {
 	Sink *sink = reload_sink(id);
 
-	/* While we have a share of it, it cannot be dealt. */
+	/* While we have a share of it, it cannot be assigned. */
 	if (!sink && registry_is_leader())
 	{
-		deal_sink(id);
+		assign_sink(id);
 		sink = reload_sink(id);
 	}
 	if (sink && retry_now)

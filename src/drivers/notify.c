@@ -11,7 +11,7 @@
 
 #include "drivers/driver.h"
 #include "drivers/notify.h"
-#include "log/batches.h"
+#include "log/chunks.h"
 #include "util/text.h"
 
 /* async.c keeps its NOTIFY_PAYLOAD_MAX_LENGTH to itself. */

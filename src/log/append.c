@@ -7,7 +7,7 @@
 
 #include "log/append.h"
 #include "log/backlog.h"
-#include "log/batches.h"
+#include "log/chunks.h"
 #include "shared/session.h"
 #include "storage/catalog.h"
 #include "storage/sequence.h"
@@ -24,16 +24,16 @@ log_survey(void)
 
 	for (int i = 0; i < SEGMENT_COUNT; i++)
 	{
-		pg_uuid_t slot;
+		pg_uuid_t log_id;
 
-		if (log_segment_edge(i, true, &slot) && slot_position(&slot) > facts.highest_position)
+		if (log_segment_edge(i, true, &log_id) && log_id_position(&log_id) > facts.highest_position)
 		{
-			facts.highest_position = slot_position(&slot);
+			facts.highest_position = log_id_position(&log_id);
 			facts.segment = i;
 		}
 	}
 
-	Batch last = batches_last(GetActiveSnapshot());
+	LogChunk last = chunks_last(GetActiveSnapshot());
 
 	facts.highest_position = Max(facts.highest_position, last.highest);
 	return facts;
@@ -110,7 +110,7 @@ log_draw_place(TimestampTz now)
 				errdetail("The database is being restored, or sequence saga_outbox.positions was "
 						  "set back."),
 				errhint("Let the restore finish, or run outbox_activate()."));
-	return (Place){slot_make(position, now), facts.segment};
+	return (Place){log_id_make(position, now), facts.segment};
 }
 
 void
@@ -118,7 +118,7 @@ log_append(const Place *place, Row *row)
 {
 	NullableDatum columns[ROW_COLUMNS];
 
-	row_set(row, ROW_SLOT, UUIDPGetDatum(&place->slot));
+	row_set(row, ROW_LOG_ID, UUIDPGetDatum(&place->log_id));
 	row_to_columns(row, columns);
 	table_write_row(catalog()->segments[place->segment], NULL, columns, ROW_COLUMNS);
 	session_wake_at_commit(NEWS_COMMIT);

@@ -5,10 +5,10 @@
 #include "log/row.h"
 #include "shared/registry.h"
 
-/* A slot that has been drawn, and the segment in which to write it. */
+/* A log id that has been drawn, and the segment in which to write it. */
 typedef struct Place
 {
-	pg_uuid_t slot;
+	pg_uuid_t log_id;
 	int segment;
 } Place;
 

@@ -5,7 +5,7 @@
 #include "utils/snapmgr.h"
 
 #include "log/backlog.h"
-#include "log/batches.h"
+#include "log/chunks.h"
 
 static bool
 note_committed(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
@@ -23,7 +23,7 @@ backlog_future_positions(void)
 	 * snapshot. */
 	LogScan *locks = log_scan_begin(GetActiveSnapshot(), ALL_SEGMENTS);
 	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
-	Spans unsequenced = batches_positions_after(now, batches_last(now).last_ordinal);
+	Spans unsequenced = chunks_positions_after(now, chunks_last(now).last_ordinal);
 	Spans past = spans_complement(&unsequenced, FIRST_POSITION, POSITION_END);
 
 	log_visit(now, ALL_SEGMENTS, &unsequenced, note_committed, &past);

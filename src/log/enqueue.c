@@ -198,7 +198,7 @@ enqueue(FunctionCallInfo fcinfo, bool is_json)
 		lock_key(&row);
 
 	Place *place = palloc(sizeof(Place));
-	Datum id = UUIDPGetDatum(&place->slot);
+	Datum id = UUIDPGetDatum(&place->log_id);
 
 	*place = log_draw_place(now);
 	if (!PG_ARGISNULL(ARG_DEDUPE_KEY))
@@ -209,7 +209,7 @@ enqueue(FunctionCallInfo fcinfo, bool is_json)
 			OidFunctionCall4(catalog_function("claim_dedupe_key"), row.values[ROW_TOPIC],
 							 PointerGetDatum(key), id, TimestampTzGetDatum(row_due_at(&row)));
 
-		if (!uuids_equal(DatumGetUUIDP(first), &place->slot))
+		if (!uuids_equal(DatumGetUUIDP(first), &place->log_id))
 			return first;
 	}
 
@@ -244,7 +244,7 @@ append_now(Row *row)
 
 	row_set(row, ROW_ENQUEUED_AT, TimestampTzGetDatum(now));
 	log_append(&place, row);
-	return place.slot;
+	return place.log_id;
 }
 
 static Datum

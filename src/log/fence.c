@@ -32,7 +32,7 @@ typedef struct Watermark
 
 static Watermark sendable;
 static Watermark durable;
-static int64 committing_ordinal; /* the last batch, while its transaction is open */
+static int64 committing_ordinal; /* the last chunk, while its transaction is open */
 
 static bool
 has_synchronous_standby(void)
@@ -94,7 +94,7 @@ fence_start(int64 last_ordinal)
 
 /* A synchronous commit is flushed before it is visible, so the flush position covers it. */
 void
-fence_add_batch(int64 last_ordinal, XLogRecPtr rows_commit_lsn)
+fence_add_chunk(int64 last_ordinal, XLogRecPtr rows_commit_lsn)
 {
 	bool knows_earlier_commits = committing_ordinal == 0;
 
@@ -153,7 +153,7 @@ fence_durable(void)
 	return durable.ordinal;
 }
 
-/* Flushes if need be; false while the synchronous standby lacks the batch. */
+/* Flushes if need be; false while the synchronous standby lacks the chunk. */
 bool
 fence_make_durable(int64 ordinal)
 {
@@ -185,9 +185,9 @@ fence_commit_is_safe(TransactionId xid)
 	return true;
 }
 
-/* The highest ordinal that a session which sees this batch may show. */
+/* The highest ordinal that a session which sees this chunk may show. */
 int64
-fence_readable(const Batch *last)
+fence_readable(const LogChunk *last)
 {
 	registry_attach();
 

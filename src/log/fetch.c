@@ -17,9 +17,9 @@ fetch_parked(const pg_uuid_t *id, int32 sink_id, Row *row)
 }
 
 bool
-fetch_logged(LogScan *scan, const pg_uuid_t *slot, Row *row)
+fetch_logged(LogScan *scan, const pg_uuid_t *log_id, Row *row)
 {
-	int64 position = slot_position(slot);
+	int64 position = log_id_position(log_id);
 	HeapTuple tuple = log_scan_seek(scan, position) == position ? log_scan_fetch(scan) : NULL;
 
 	if (tuple)
@@ -29,10 +29,10 @@ fetch_logged(LogScan *scan, const pg_uuid_t *slot, Row *row)
 
 /* It is most often in the same segment as the one before. */
 bool
-fetch_one_logged(const pg_uuid_t *slot, Row *row)
+fetch_one_logged(const pg_uuid_t *log_id, Row *row)
 {
 	static int segment;
-	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(slot));
+	ScanKeyData key = key_equal(1, F_UUID_EQ, UUIDPGetDatum(log_id));
 
 	for (int tried = 0; tried < SEGMENT_COUNT; tried++, segment = (segment + 1) % SEGMENT_COUNT)
 		if (table_find_row(catalog()->segments[segment], log_segment_index(segment),

@@ -7,7 +7,7 @@
 
 #include "log/lanes.h"
 #include "log/scan.h"
-#include "log/slot.h"
+#include "log/log_id.h"
 
 /* Saved progress refers to lanes, so they are the same in every encoding and on every processor. */
 static int
@@ -29,7 +29,8 @@ row_lane(const Row *row)
 {
 	if (!row->nulls[ROW_KEY])
 		return key_lane(row->values[ROW_KEY]);
-	return (int) (murmurhash32(slot_position(DatumGetUUIDP(row->values[ROW_SLOT]))) % LANE_COUNT);
+	return (int) (murmurhash32(log_id_position(DatumGetUUIDP(row->values[ROW_LOG_ID]))) %
+				  LANE_COUNT);
 }
 
 /* in_lanes(slot, key, lanes); only the key can be null. */
@@ -41,7 +42,7 @@ saga_outbox_in_lanes(PG_FUNCTION_ARGS)
 
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(2))
 		PG_RETURN_NULL();
-	row_set(&row, ROW_SLOT, PG_GETARG_DATUM(0));
+	row_set(&row, ROW_LOG_ID, PG_GETARG_DATUM(0));
 	if (!PG_ARGISNULL(1))
 		row_set(&row, ROW_KEY, PG_GETARG_DATUM(1));
 	PG_RETURN_BOOL(row_is_in_lanes(&row, PG_GETARG_INT64(2)));

@@ -65,7 +65,7 @@ message_from_row(const Row *row)
 		.max_attempts =
 			row->nulls[ROW_MAX_ATTEMPTS] ? 0 : DatumGetInt32(row->values[ROW_MAX_ATTEMPTS]),
 		.size = size,
-		.slot = *DatumGetUUIDP(row->values[ROW_SLOT]),
+		.log_id = *DatumGetUUIDP(row->values[ROW_LOG_ID]),
 		.id = *DatumGetUUIDP(row_id(row)),
 		.enqueued_at = DatumGetTimestampTz(row->values[ROW_ENQUEUED_AT]),
 		.expires_at =

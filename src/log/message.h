@@ -14,7 +14,7 @@ typedef struct Message
 	int references;
 	int max_attempts; /* 0 for the sink's */
 	size_t size;      /* in memory */
-	pg_uuid_t slot;
+	pg_uuid_t log_id;
 	pg_uuid_t id;
 	TimestampTz enqueued_at;
 	TimestampTz expires_at;

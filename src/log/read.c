@@ -6,7 +6,7 @@
 #include "funcapi.h"
 #include "utils/snapmgr.h"
 
-#include "log/batches.h"
+#include "log/chunks.h"
 #include "log/fence.h"
 #include "log/filter.h"
 #include "shared/session.h"
@@ -39,7 +39,7 @@ emit(int64 ordinal, const Row *row, void *arg)
 
 	/*
 	 * TRUNCATE ignores snapshots, so ours may list rows that are no longer there.  Once every table
-	 * has been emptied, though, a batch without its rows is only a leftover.
+	 * has been emptied, though, a chunk without its rows is only a leftover.
 	 */
 	if (!row && installation_exists())
 		refuse_expired();
@@ -66,15 +66,15 @@ static bool
 read_available(Reading *reading)
 {
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	int64 retained_after = batches_retained_after(snapshot);
-	Batch last = batches_last(snapshot);
+	int64 retained_after = chunks_retained_after(snapshot);
+	LogChunk last = chunks_last(snapshot);
 
 	if (reading->cursor < 0)
 		reading->cursor = retained_after;
 	if (reading->cursor < retained_after)
 		refuse_expired();
 	if (reading->cursor < last.last_ordinal)
-		batches_visit(snapshot, reading->cursor, fence_readable(&last), emit, reading);
+		chunks_visit(snapshot, reading->cursor, fence_readable(&last), emit, reading);
 	UnregisterSnapshot(snapshot);
 	return reading->cursor <= last.last_ordinal;
 }
@@ -85,7 +85,7 @@ check_cursor_is_ours(int64 cursor)
 {
 	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
 
-	if (cursor > batches_last(latest).last_ordinal && !RecoveryInProgress())
+	if (cursor > chunks_last(latest).last_ordinal && !RecoveryInProgress())
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the cursor lies beyond the end of the log"),
 				errdetail("It comes from another database, or this one was restored to an earlier "
@@ -125,7 +125,7 @@ PG_FUNCTION_INFO_V1(saga_outbox_last_cursor);
 Datum
 saga_outbox_last_cursor(PG_FUNCTION_ARGS)
 {
-	Batch last = batches_last(GetActiveSnapshot());
+	LogChunk last = chunks_last(GetActiveSnapshot());
 	char cursor[CURSOR_TEXT_SIZE];
 
 	cursor_to_text(fence_readable(&last), cursor);

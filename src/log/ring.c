@@ -7,7 +7,7 @@
 #include "utils/timestamp.h"
 
 #include "log/backlog.h"
-#include "log/batches.h"
+#include "log/chunks.h"
 #include "log/ring.h"
 #include "storage/catalog.h"
 #include "util/settings.h"
@@ -18,10 +18,10 @@
 static bool
 edge_older_than(int segment, bool newest, Duration age)
 {
-	pg_uuid_t slot;
+	pg_uuid_t log_id;
 
-	return log_segment_edge(segment, newest, &slot) &&
-		   slot_time(&slot) <= GetCurrentTimestamp() - age;
+	return log_segment_edge(segment, newest, &log_id) &&
+		   log_id_time(&log_id) <= GetCurrentTimestamp() - age;
 }
 
 /* Moves on to an empty segment when it is time; if there is none, the current one grows. */
@@ -33,9 +33,9 @@ ring_choose_segment(int current)
 	for (int step = 1; step < SEGMENT_COUNT; step++)
 	{
 		int segment = (current + step) % SEGMENT_COUNT;
-		pg_uuid_t slot;
+		pg_uuid_t log_id;
 
-		if (!log_segment_edge(segment, false, &slot))
+		if (!log_segment_edge(segment, false, &log_id))
 			return segment;
 	}
 	return current;
@@ -46,7 +46,7 @@ static uint32
 keep_expired(uint32 segments, int64 through)
 {
 	Snapshot now = RegisterSnapshot(GetLatestSnapshot());
-	Spans later = batches_positions_after(now, through);
+	Spans later = chunks_positions_after(now, through);
 
 	for (int i = 0; i < SEGMENT_COUNT; i++)
 		if ((segments & 1U << i) && backlog_any_row(now, i, &later))
@@ -76,8 +76,8 @@ ring_expired_through(int current)
 		return NOTHING_EXPIRED;
 
 	int64 expired =
-		batches_last_ordinal_before(GetActiveSnapshot(), GetCurrentTimestamp() - setting_retention);
-	int64 retained_after = batches_retained_after(GetActiveSnapshot());
+		chunks_last_ordinal_before(GetActiveSnapshot(), GetCurrentTimestamp() - setting_retention);
+	int64 retained_after = chunks_retained_after(GetActiveSnapshot());
 	int64 through = Max(expired, retained_after);
 
 	return keep_expired(segments, through) ? through : NOTHING_EXPIRED;

@@ -12,7 +12,7 @@
 
 typedef enum RowColumn
 {
-	ROW_SLOT,
+	ROW_LOG_ID, /* the column "slot" */
 	ROW_ENQUEUED_AT,
 	ROW_IS_JSON,
 	ROW_TOPIC,
@@ -21,7 +21,7 @@ typedef enum RowColumn
 	ROW_HEADERS,
 	ROW_EXPIRES_AT,
 	ROW_MAX_ATTEMPTS,
-	ROW_DELAYED_ID, /* the id of a message that got its slot later, when it fell due */
+	ROW_DELAYED_ID, /* the id of a message that got its log id later, when it fell due */
 	ROW_DELIVER_AT,
 	ROW_COLUMNS,
 } RowColumn;
@@ -58,7 +58,7 @@ row_to_columns(const Row *row, NullableDatum *columns)
 static inline Datum
 row_id(const Row *row)
 {
-	return row->values[row->nulls[ROW_DELAYED_ID] ? ROW_SLOT : ROW_DELAYED_ID];
+	return row->values[row->nulls[ROW_DELAYED_ID] ? ROW_LOG_ID : ROW_DELAYED_ID];
 }
 
 static inline TimestampTz

@@ -57,7 +57,7 @@ open_segment(IndexReader *reader, int segment, Snapshot snapshot, int key_count)
 
 /* Reads the index alone, which also shows rows that are not committed yet. */
 static const pg_uuid_t *
-next_slot(IndexReader *reader, ScanDirection direction)
+next_log_id(IndexReader *reader, ScanDirection direction)
 {
 	bool null;
 
@@ -100,9 +100,9 @@ log_scan_end(LogScan *scan)
 static void
 step(SegmentScan *part)
 {
-	const pg_uuid_t *slot = next_slot(&part->reader, ForwardScanDirection);
+	const pg_uuid_t *log_id = next_log_id(&part->reader, ForwardScanDirection);
 
-	part->next = slot ? slot_position(slot) : POSITION_END;
+	part->next = log_id ? log_id_position(log_id) : POSITION_END;
 }
 
 static void
@@ -110,7 +110,7 @@ seek_segment(LogScan *scan, SegmentScan *part, int64 position)
 {
 	if (position < part->from || position - part->next > STEP_DISTANCE)
 	{
-		part->floor = slot_floor(position);
+		part->floor = log_id_floor(position);
 		scan->key.sk_argument = UUIDPGetDatum(&part->floor);
 		index_rescan(part->reader.scan, &scan->key, 1, NULL, 0);
 		part->next = -1;
@@ -202,7 +202,7 @@ log_occupied(Snapshot snapshot, const Spans *positions)
 }
 
 bool
-log_segment_edge(int segment, bool highest, pg_uuid_t *slot)
+log_segment_edge(int segment, bool highest, pg_uuid_t *log_id)
 {
 	IndexReader reader;
 
@@ -210,10 +210,10 @@ log_segment_edge(int segment, bool highest, pg_uuid_t *slot)
 	index_rescan(reader.scan, NULL, 0, NULL, 0);
 
 	const pg_uuid_t *edge =
-		next_slot(&reader, highest ? BackwardScanDirection : ForwardScanDirection);
+		next_log_id(&reader, highest ? BackwardScanDirection : ForwardScanDirection);
 
 	if (edge)
-		*slot = *edge;
+		*log_id = *edge;
 	index_reader_close(&reader);
 	return edge != NULL;
 }

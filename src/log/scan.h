@@ -6,7 +6,7 @@
 #include "utils/snapshot.h"
 
 #include "log/row.h"
-#include "log/slot.h"
+#include "log/log_id.h"
 #include "util/spans.h"
 
 #define ALL_SEGMENTS (-1)
@@ -34,7 +34,7 @@ extern void log_visit(Snapshot snapshot, int segment, const Spans *positions, Ro
 /* Those of the positions that have a visible row. */
 extern Spans log_occupied(Snapshot snapshot, const Spans *positions);
 
-/* The lowest or highest slot in a segment, whether or not its row is visible. */
-extern bool log_segment_edge(int segment, bool highest, pg_uuid_t *slot);
+/* The lowest or highest log id in a segment, whether or not its row is visible. */
+extern bool log_segment_edge(int segment, bool highest, pg_uuid_t *log_id);
 
 #endif

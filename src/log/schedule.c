@@ -6,7 +6,7 @@
 #include "utils/timestamp.h"
 
 #include "log/schedule.h"
-#include "log/slot.h"
+#include "log/log_id.h"
 #include "shared/session.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
@@ -48,8 +48,8 @@ schedule_add(const Place *place, const Row *row)
 	NullableDatum columns[SCHEDULED_COLUMNS];
 
 	row_to_columns(row, columns);
-	columns[ROW_SLOT] = argument(UUIDPGetDatum(&place->slot));
-	columns[SCHEDULED_POSITION] = argument(Int64GetDatum(slot_position(&place->slot)));
+	columns[ROW_LOG_ID] = argument(UUIDPGetDatum(&place->log_id));
+	columns[SCHEDULED_POSITION] = argument(Int64GetDatum(log_id_position(&place->log_id)));
 	columns[SCHEDULED_CANCELLED_AT] = (NullableDatum){.isnull = true};
 	table_write_row(catalog()->scheduled, NULL, columns, lengthof(columns));
 	session_schedule_at_commit(row_due_at(row));
@@ -74,7 +74,7 @@ move_to_log(IndexReader *reader, Release *release)
 
 	memcpy(row.values, reader->row->tts_values, sizeof(row.values));
 	memcpy(row.nulls, reader->row->tts_isnull, sizeof(row.nulls));
-	row_set(&row, ROW_DELAYED_ID, row.values[ROW_SLOT]);
+	row_set(&row, ROW_DELAYED_ID, row.values[ROW_LOG_ID]);
 	log_append(&place, &row);
 	FAULT_POINT("delayed_released");
 	release->count++;

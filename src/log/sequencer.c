@@ -23,21 +23,21 @@ typedef struct PassScan
 } PassScan;
 
 static Gaps gaps;
-static Batch last_batch;
+static LogChunk last_chunk;
 
 /* Transaction ids are never stored, so any transaction now running may own an old gap. */
 void
 sequencer_start(Snapshot snapshot)
 {
-	last_batch = batches_last(snapshot);
+	last_chunk = chunks_last(snapshot);
 
-	Spans unsequenced = batches_positions_after(snapshot, last_batch.last_ordinal);
+	Spans unsequenced = chunks_positions_after(snapshot, last_chunk.last_ordinal);
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
 	gaps_init(&gaps, &unsequenced, ReadNextTransactionId());
 	MemoryContextSwitchTo(caller);
 	registry_note_asynchronous(); /* nobody has listened until now */
-	fence_start(last_batch.last_ordinal);
+	fence_start(last_chunk.last_ordinal);
 }
 
 /*
@@ -76,7 +76,7 @@ next_xid(void *arg)
 }
 
 /*
- * Appends at most one batch; false if there is more to do at once.  The calling transaction must
+ * Appends at most one chunk; false if there is more to do at once.  The calling transaction must
  * not have appended to the log, since the fence cannot know where its commit will be.
  */
 bool
@@ -102,21 +102,21 @@ sequencer_pass(Snapshot snapshot)
 	log_scan_end(pass.scan);
 	if (found.count > 0)
 	{
-		last_batch.last_ordinal += spans_size(&found);
-		last_batch.lowest_open = gaps_lowest_open(&gaps);
-		last_batch.highest = Max(last_batch.highest, found.items[found.count - 1].hi - 1);
-		last_batch.sequenced_at = GetCurrentTimestamp();
-		batches_append(&last_batch, &found);
-		FAULT_POINT("batch_appended");
-		fence_add_batch(last_batch.last_ordinal, pass.commit_lsn);
+		last_chunk.last_ordinal += spans_size(&found);
+		last_chunk.lowest_open = gaps_lowest_open(&gaps);
+		last_chunk.highest = Max(last_chunk.highest, found.items[found.count - 1].hi - 1);
+		last_chunk.sequenced_at = GetCurrentTimestamp();
+		chunks_append(&last_chunk, &found);
+		FAULT_POINT("chunk_appended");
+		fence_add_chunk(last_chunk.last_ordinal, pass.commit_lsn);
 	}
 	return finished;
 }
 
-const Batch *
-sequencer_last_batch(void)
+const LogChunk *
+sequencer_last_chunk(void)
 {
-	return &last_batch;
+	return &last_chunk;
 }
 
 bool

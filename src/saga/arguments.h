@@ -2,7 +2,7 @@
 #ifndef SAGA_ARGUMENTS_H
 #define SAGA_ARGUMENTS_H
 
-#include "log/slot.h"
+#include "log/log_id.h"
 #include "saga/run.h"
 #include "util/arguments.h"
 

@@ -6,7 +6,7 @@
 
 #include "delivery/withdrawals.h"
 #include "log/enqueue.h"
-#include "log/slot.h"
+#include "log/log_id.h"
 #include "saga/coordinator.h"
 #include "saga/family.h"
 #include "saga/mailbox.h"
@@ -29,7 +29,8 @@ coordinator_create(StoredDefinition stored, Datum input, const char *key)
 	Run *run = palloc(sizeof(Run));
 
 	*run = (Run){
-		.id = slot_make((int64) pg_prng_uint64_range(&pg_global_prng_state, 0, POSITION_END), now),
+		.id =
+			log_id_make((int64) pg_prng_uint64_range(&pg_global_prng_state, 0, POSITION_END), now),
 		.definition = stored.definition,
 		.owner = stored.owner,
 		.progression.steps = palloc0(stored.definition->step_count * sizeof(StepState)),

@@ -28,7 +28,7 @@ typedef struct LeaseTable LeaseTable;
 typedef struct LeaseItem
 {
 	pg_uuid_t id;
-	pg_uuid_t slot;
+	pg_uuid_t log_id;
 	TimestampTz expires_at;
 	void *tag; /* the dispatcher's; NULL if an earlier one offered it */
 	int attempt;

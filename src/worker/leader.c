@@ -1,16 +1,16 @@
 /*
- * The leader sequences the log, releases delayed messages, keeps executors and followers, deals out
+ * The leader sequences the log, releases delayed messages, keeps executors and followers, assigns
  * the sinks and removes what has expired.
  */
 #include "postgres.h"
 
 #include "utils/snapmgr.h"
 
-#include "delivery/deal.h"
+#include "delivery/assign.h"
 #include "delivery/retention.h"
 #include "drivers/network.h"
 #include "log/append.h"
-#include "log/census.h"
+#include "log/topic_counts.h"
 #include "log/fence.h"
 #include "log/schedule.h"
 #include "log/sequencer.h"
@@ -95,20 +95,20 @@ static bool
 before_requests(void)
 {
 	followers_changed = false;
-	return deal_review();
+	return assign_review();
 }
 
 static void
 sequence(Instant now)
 {
-	int64 before = sequencer_last_batch()->last_ordinal;
+	int64 before = sequencer_last_chunk()->last_ordinal;
 
 	pass_unfinished = !sequencer_pass(GetActiveSnapshot());
-	if (sequencer_last_batch()->last_ordinal > before)
+	if (sequencer_last_chunk()->last_ordinal > before)
 	{
 		bucket_take(&passes, now);
 		round_renew_snapshot();
-		census_take_if_due(before, sequencer_last_batch()->last_ordinal);
+		topic_counts_take_if_due(before, sequencer_last_chunk()->last_ordinal);
 	}
 	if (sequencer_has_gaps())
 		poll_at = now + GAP_POLL;
@@ -141,13 +141,13 @@ after_delivery(const Agenda *agenda, Instant *housekeeping_at)
 																		  : ROUND_DONE;
 }
 
-/* Only now can followers see the batch. */
+/* Only now can followers see the chunk. */
 static void
 after_commit(const Agenda *agenda, bool more_to_feed)
 {
 	bool more_is_sendable = fence_sendable() > facts.sendable_ordinal;
 
-	facts.highest_position = Max(facts.highest_position, sequencer_last_batch()->highest);
+	facts.highest_position = Max(facts.highest_position, sequencer_last_chunk()->highest);
 	facts.sendable_ordinal = fence_sendable();
 	facts.durable_ordinal = fence_durable();
 	registry_publish(&facts);
@@ -192,7 +192,8 @@ next_work_at(void)
 {
 	Instant now = clock_now();
 	Instant sagas_at = pool_next_work_at();
-	Instant visit_at = now + (sequencer_has_gaps() || deal_awaits_lock() ? IDLE_POLL : SECONDS(60));
+	Instant visit_at =
+		now + (sequencer_has_gaps() || assign_awaits_lock() ? IDLE_POLL : SECONDS(60));
 
 	if (pass_unfinished || followers_changed || followers_exist())
 		return now;

@@ -106,7 +106,7 @@ follow_changes(Agenda *agenda)
 		hold = read_hold();
 }
 
-/* Whether the tables have been emptied.  Without an installation, only the last batch can tell. */
+/* Whether the tables have been emptied.  Without an installation, only the last chunk can tell. */
 static bool
 memory_is_stale(void)
 {
@@ -115,7 +115,7 @@ memory_is_stale(void)
 	if (extension != catalog()->extension || !uuids_equal(&present, &installation))
 		return true;
 	return installation_id_is_none(&present) && registry_is_leader() &&
-		   batches_last(GetActiveSnapshot()).last_ordinal != sequencer_last_batch()->last_ordinal;
+		   chunks_last(GetActiveSnapshot()).last_ordinal != sequencer_last_chunk()->last_ordinal;
 }
 
 static RoundResult
@@ -169,7 +169,7 @@ report_activity(CatalogAccess access)
 {
 	const char *activity = access != CATALOG_LOCKED_BY_US ? "waiting for a lock on the extension"
 						   : hold != HOLD_NONE            ? "held"
-						   : fence_sendable() < sequencer_last_batch()->last_ordinal
+						   : fence_sendable() < sequencer_last_chunk()->last_ordinal
 							   ? "waiting for the synchronous standby"
 							   : delivery_describe();
 

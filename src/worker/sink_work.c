@@ -33,7 +33,7 @@ find_message(const Job *job)
 {
 	Row row;
 
-	if (!fetch_parked(&job->id, job->sink_id, &row) && !fetch_one_logged(&job->slot, &row))
+	if (!fetch_parked(&job->id, job->sink_id, &row) && !fetch_one_logged(&job->log_id, &row))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the message is gone"));
 	if (row_is_erased(&row))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("the message has been erased"));

@@ -26,7 +26,7 @@ const KILLS = [
   each(ONCE, 'enqueued'),
   each(CRASH_ONLY, 'workers_not_woken'),
   each(WITH_COMMIT, 'delayed_released'),
-  each(WITH_COMMIT, 'batch_appended'),
+  each(WITH_COMMIT, 'chunk_appended'),
   each(ONCE, 'fence_flushed'),
   each(ONCE, 'round_committed'),
   each(ONCE, 'sent', 'http', 'batch', 'sql', 'postgres', 'pull', 'bank', 'two_phase'),
@@ -41,7 +41,7 @@ const KILLS = [
   each(WITH_COMMIT, 'receipts_removed', 'sql', 'pull'),
   each(WITH_COMMIT, 'log_truncated'),
   each(WITH_COMMIT, 'share_released', 'http'),
-  each(WITH_COMMIT, 'sink_dealt'),
+  each(WITH_COMMIT, 'sink_assigned'),
 
   each(ONCE, 'saga_launched'),
   each(WITH_COMMIT, 'step_performed', ...OPS),

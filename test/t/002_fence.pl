@@ -65,7 +65,7 @@ $node->sql('SET synchronous_commit = off; SELECT outbox_hold()');
 my $batches = q{SELECT max(sequenced_at) FROM saga_outbox.batches};
 my $sequenced_at = $node->sql($batches);
 lose_power($writer);
-is($node->sql($batches), $sequenced_at, 'and the batch of its cursor survives a crash');
+is($node->sql($batches), $sequenced_at, 'and the chunk of its cursor survives a crash');
 $node->sql('SELECT outbox_activate()');
 
 $node->sink('n', 'notify', channel => 'c', topics => '{t}');

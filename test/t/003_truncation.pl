@@ -32,13 +32,13 @@ is(segment_of(1), '0', 'the segment that it wrote to is not');
 $node->sql(q{SELECT pg_terminate_backend(} . $node->await_worker('dispatcher') . q{); COMMIT PREPARED 'late'});
 $receiver->gets('t', join(' ', 1 .. $payload), 'the late commit is delivered');
 eventually(sub { segment_of(1) }, '', 'and then its segment is truncated');
-is($receiver->count('t', 'requests'), $payload, 'expired batches cause no repeat');
+is($receiver->count('t', 'requests'), $payload, 'expired chunks cause no repeat');
 
 $reader->query('SELECT count(*) FROM outbox_read()');
 like($reader->{stderr}, qr/the cursor has expired/, 'a reader with an older snapshot gets an error, not a hole');
 $reader->quit;
 
-$node->becomes('SELECT count(*) FROM saga_outbox.batches', 1, 'only the boundary batch is kept');
+$node->becomes('SELECT count(*) FROM saga_outbox.batches', 1, 'only the boundary chunk is kept');
 is($node->sql('SELECT count(*) FROM outbox_read(outbox_last_cursor())'), 0, 'the last cursor never expires');
 $node->restart;
 $node->enqueue('t', ++$payload);

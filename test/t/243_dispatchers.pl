@@ -1,4 +1,4 @@
-# With several dispatchers a sink is split by key or dealt out whole, and still behaves as one.
+# With several dispatchers a sink is split by key or assigned whole, and still behaves as one.
 
 use strict;
 use warnings;
@@ -16,7 +16,7 @@ sub alerts ($kind, $sink)
 }
 
 $node->http_sink('orders', $receiver, concurrency => 7);
-$node->is_dealt('orders', '0 1 2', 'a sink is split among all');
+$node->is_assigned('orders', '0 1 2', 'a sink is split among all');
 $receiver->rules({ status => 500, chance => 0.05, jitter => 3 }, { jitter => 3 });
 $node->enqueue_range('orders', 0, 2999, 'n % 100');
 $node->drain('orders');
@@ -71,7 +71,7 @@ my $spent = $node->sql($attempts);
 for my $count (2, 3)
 {
 	$node->reconfigure('saga_outbox.dispatchers', $count);
-	$node->is_dealt('down', join(' ', 0 .. $count - 1), "it is handed over to $count");
+	$node->is_assigned('down', join(' ', 0 .. $count - 1), "it is handed over to $count");
 	$receiver->await_count('down', requests => $receiver->count('down', 'requests') + 10);
 }
 $node->sync;
@@ -102,15 +102,15 @@ is($node->sql(alerts('sink_paused', 'gone')), 1, 'with one alert');
 $receiver->rules;
 
 $node->http_sink('limited', $receiver, rate_limit => 100);
-$node->is_dealt('limited', '2', 'a sink with a rate limit is dealt whole');
+$node->is_assigned('limited', '2', 'a sink with a rate limit is assigned whole');
 $node->alter_sink('limited', rate_limit => undef, concurrency => 2);
-$node->is_dealt('limited', '0 1', 'one without is split as far as its concurrency goes');
+$node->is_assigned('limited', '0 1', 'one without is split as far as its concurrency goes');
 $node->alter_sink('limited', split => 'off');
-$node->is_dealt('limited', '2', 'unless it says no');
+$node->is_assigned('limited', '2', 'unless it says no');
 $node->sink('queue', 'pull');
-$node->is_dealt('queue', '0', 'a pull sink stays with the first dispatcher');
+$node->is_assigned('queue', '0', 'a pull sink stays with the first dispatcher');
 $node->sink('remote', 'postgres', conninfo => 'host=127.0.0.1 port=' . $node->port, topics => '{}');
-$node->is_dealt('remote', '0', 'so does a postgres sink, whose calls may wait for each other');
+$node->is_assigned('remote', '0', 'so does a postgres sink, whose calls may wait for each other');
 $node->refuses(
 	q{SELECT outbox_alter_sink('queue', '{"split": true}')},
 	qr/cannot be split.*of kind pull/s, 'and cannot be split');
@@ -119,10 +119,10 @@ $node->refuses(
 	qr/cannot be split.*"rate_limit"/s, 'nor can a rate limit');
 
 $node->http_sink("hook$_", $receiver) for 1 .. 7;
-$node->is_dealt('hook4', '0 1 2', 'the eighth sink that can be split is');
-$node->is_dealt("hook$_", ($_ + 7) % 3, "later ones are dealt out whole: $_") for 5 .. 7;
+$node->is_assigned('hook4', '0 1 2', 'the eighth sink that can be split is');
+$node->is_assigned("hook$_", ($_ + 7) % 3, "later ones are assigned whole: $_") for 5 .. 7;
 $node->alter_sink('hook7', split => 'true');
-$node->is_dealt('hook7', '0 1 2', 'unless they ask');
+$node->is_assigned('hook7', '0 1 2', 'unless they ask');
 $node->enqueue_range("hook$_", 1, 3) for 5 .. 7;
 $receiver->gets("hook$_", '1 2 3', "and get their messages: $_") for 5 .. 7;
 

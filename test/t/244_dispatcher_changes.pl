@@ -9,7 +9,7 @@ use Outbox::Test;
 my $node = Outbox::Node->launch(conf => ['max_worker_processes = 7']);
 my $receiver = Outbox::Receiver->new;
 
-# A dispatcher is listed before it has its name, and can be dealt a share before that.
+# A dispatcher is listed before it has its name, and can be assigned a share before that.
 sub resize ($count, $sink)
 {
 	my $names = q{SELECT application_name FROM pg_stat_activity
@@ -17,7 +17,7 @@ sub resize ($count, $sink)
 	my $expected = join "\n", map { "saga_outbox dispatcher$_" } '', map { " $_" } 2 .. $count;
 	$node->reconfigure('saga_outbox.dispatchers', $count);
 	wait_until("$count run", sub { $node->sql($names) eq $expected });
-	return $node->is_dealt($sink, join(' ', 0 .. $count - 1), "$sink is dealt to $count");
+	return $node->is_assigned($sink, join(' ', 0 .. $count - 1), "$sink is assigned to $count");
 }
 
 sub successes ($sink)
@@ -50,7 +50,7 @@ ok((grep { $_ == $leader } $node->workers('dispatcher')), 'with no restart');
 
 # One share is stuck at the start, with a window full of one key, while the others go far ahead.
 $node->http_sink('uneven', $receiver, concurrency => 3, timeout => '1h');
-$node->is_dealt('uneven', '0 1 2', 'another sink is split');
+$node->is_assigned('uneven', '0 1 2', 'another sink is split');
 $receiver->rules({ key => 'stuck', fault => 'hang' });
 $node->enqueue_range('uneven', 1, 3000, "'stuck'");
 $node->enqueue_range('uneven', 3001, 6000, 'n');
@@ -61,7 +61,7 @@ $receiver->await_key('uneven', 'stuck');
 $node->sql("SELECT outbox_pause('uneven')");
 my $ahead = $receiver->count('uneven', 'accepted');
 $node->reconfigure('saga_outbox.dispatchers', 1);
-$node->is_dealt('orders', '0', 'other sinks are handed over');
+$node->is_assigned('orders', '0', 'other sinks are handed over');
 $node->becomes('SELECT count(*) FROM saga_outbox.progress WHERE sink_id = 2 AND released',
 	2, 'while the third waits for its request');
 $receiver->recover;
@@ -87,10 +87,10 @@ $node->becomes('SELECT count(ahead) FROM saga_outbox.progress', 0, 'after which 
 my $session = $node->session;
 $session->query_safe("BEGIN; SELECT outbox_alter_sink('uneven', '{\"timeout\": \"20s\"}')");
 resize(3, 'orders');
-is($node->dealt_to('uneven'), '0', 'a sink that is being changed stays where it is');
+is($node->assigned_to('uneven'), '0', 'a sink that is being changed stays where it is');
 $session->query_safe('ROLLBACK');
 $session->quit;
-$node->is_dealt('uneven', '0 1 2', 'until that transaction ends');
+$node->is_assigned('uneven', '0 1 2', 'until that transaction ends');
 
 $receiver->rules({ jitter => 10 });
 for my $name ('dispatcher 2', 'dispatcher')
@@ -107,7 +107,7 @@ $receiver->has_in_key_order('orders', $next - 1, 100, 'which loses nothing and k
 # A restart for new settings waits for every dispatcher's requests, and they all go on meanwhile.
 $node->http_sink('slow', $receiver, split => 'off', timeout => '1h');
 resize(4, 'orders');
-$node->is_dealt('slow', '3', 'a follower has a sink');
+$node->is_assigned('slow', '3', 'a follower has a sink');
 $receiver->rules({ path => '/slow', fault => 'hang' });
 $node->enqueue('slow', 1);
 $receiver->await_count('slow', open => 1);

@@ -1,4 +1,4 @@
-# A large backlog is counted from the censuses of its blocks, and the count is exact all the same.
+# A large backlog is counted from the topic counts of its blocks, and the count is exact all the same.
 
 use strict;
 use warnings;
@@ -77,7 +77,7 @@ counts_agree('with that, and a topic for each message');
 
 $node->sql('SELECT outbox_drop_sink(name, force => true) FROM saga_outbox.sinks');
 $node->reconfigure('saga_outbox.retention', '100ms');
-$node->becomes('SELECT count(*) FROM saga_outbox.censuses', 0, 'censuses go with the log');
+$node->becomes('SELECT count(*) FROM saga_outbox.censuses', 0, 'topic counts go with the log');
 
 $node->finish;
 done_testing();

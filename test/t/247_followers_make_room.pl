@@ -10,7 +10,7 @@ my $receiver = Outbox::Receiver->new;
 $node->http_sink($_, $receiver, timeout => '1h', max_attempts => 1) for qw(slow healthy);
 $node->sync;
 $node->reconfigure('saga_outbox.dispatchers', 3);
-$node->is_dealt($_, '0 1 2', "$_ is split") for qw(slow healthy);
+$node->is_assigned($_, '0 1 2', "$_ is split") for qw(slow healthy);
 
 $receiver->rules({ path => '/slow', fault => 'hang' }, { path => '/healthy', status => 400 });
 $node->enqueue_range('slow', 1, 20, 'n');
@@ -31,7 +31,7 @@ wait_until(
 my $gate = $node->close_gate;
 $node->define($_, [sql_step('a')], timeout => '1h') for qw(s t);
 $node->start_saga($_, a => 'SELECT gate()') for qw(s t);
-$node->is_dealt('healthy', '0', 'the healthy sink is handed over');
+$node->is_assigned('healthy', '0', 'the healthy sink is handed over');
 is($receiver->count('slow', 'open'), 20, 'while the requests of the other go on');
 is( $node->sql(q{SELECT count(*) FROM pg_stat_activity WHERE application_name ~ 'dispatcher \d'}),
 	2, 'and the followers wait for them');

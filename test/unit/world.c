@@ -113,7 +113,7 @@ world_pass(int budget)
 	return finished;
 }
 
-/* Keeps only what the batches hold. */
+/* Keeps only what the chunks hold. */
 void
 world_restart_sequencer(void)
 {

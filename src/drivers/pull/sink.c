@@ -146,8 +146,8 @@ offer(PullSink *sink, Request *request)
 	sink->first_expiry = Min(sink->first_expiry, message->expires_at);
 	sink->owes_wake_up |= lease_table_offered(sink->table) == 0;
 	return lease_table_offer(sink->table,
-							 &(LeaseItem){message->id, message->slot, message->expires_at, request,
-										  request->attempt, request->out_of_turn});
+							 &(LeaseItem){message->id, message->log_id, message->expires_at,
+										  request, request->attempt, request->out_of_turn});
 }
 
 static void

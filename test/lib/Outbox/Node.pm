@@ -182,14 +182,14 @@ sub await_worker ($self, $kind, $other_than = 0)
 	return $pid;
 }
 
-sub _dealt_to ($sink)
+sub _assigned_to ($sink)
 {
 	return "SELECT string_agg(CASE WHEN released THEN '-' ELSE dispatcher::text END, ' ' ORDER BY dispatcher)
 		FROM saga_outbox.progress WHERE sink_id = (saga_outbox.find_sink('$sink')).id";
 }
 
 # The numbers of the dispatchers that have a share of the sink, joined by spaces.
-sub dealt_to ($self, $sink) { return $self->sql(_dealt_to($sink)); }
+sub assigned_to ($self, $sink) { return $self->sql(_assigned_to($sink)); }
 
 # An option for pg_restore: an order that a parallel restore may take, with the row triggers of
 # partitioned tables before the data of their partitions.
@@ -249,9 +249,9 @@ sub sink_shows ($self, $sink, $columns, $expected, $name)
 		$expected, $name);
 }
 
-sub is_dealt ($self, $sink, $dispatchers, $name)
+sub is_assigned ($self, $sink, $dispatchers, $name)
 {
-	return $self->becomes(_dealt_to($sink), $dispatchers, $name);
+	return $self->becomes(_assigned_to($sink), $dispatchers, $name);
 }
 
 sub delivery_shows ($self, $id, $columns, $expected, $name)

@@ -5,8 +5,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "log/batches.h"
-#include "log/census.h"
+#include "log/chunks.h"
+#include "log/topic_counts.h"
 #include "log/filter.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
@@ -17,12 +17,12 @@
 
 enum
 {
-	CENSUS_LAST_ORDINAL,
-	CENSUS_POSITIONS,
-	CENSUS_TOPICS,
-	CENSUS_COUNTS,
-	CENSUS_OLDEST,
-	CENSUS_COLUMNS,
+	BLOCK_LAST_ORDINAL,
+	BLOCK_POSITIONS,
+	BLOCK_TOPICS,
+	BLOCK_COUNTS,
+	BLOCK_OLDEST,
+	BLOCK_COLUMNS,
 };
 
 typedef struct TopicCount
@@ -53,11 +53,11 @@ static void
 record(int64 after, int64 through, HTAB *counts)
 {
 	static const Oid types[] = {TEXTOID, INT4OID, TIMESTAMPTZOID};
-	Spans onwards = batches_positions_after(GetActiveSnapshot(), after);
-	Spans later = batches_positions_after(GetActiveSnapshot(), through);
+	Spans onwards = chunks_positions_after(GetActiveSnapshot(), after);
+	Spans later = chunks_positions_after(GetActiveSnapshot(), through);
 	Spans positions = spans_without(&onwards, &later);
-	NullableDatum columns[CENSUS_COLUMNS] = {argument(Int64GetDatum(through)),
-											 argument(spans_to_datum(&positions))};
+	NullableDatum columns[BLOCK_COLUMNS] = {argument(Int64GetDatum(through)),
+											argument(spans_to_datum(&positions))};
 	ArrayBuildState *arrays[lengthof(types)];
 	HASH_SEQ_STATUS each;
 	TopicCount *entry;
@@ -74,13 +74,13 @@ record(int64 after, int64 through, HTAB *counts)
 			accumArrayResult(arrays[i], values[i], false, types[i], CurrentMemoryContext);
 	}
 	for (size_t i = 0; i < lengthof(types); i++)
-		columns[CENSUS_TOPICS + i] = argument(makeArrayResult(arrays[i], CurrentMemoryContext));
-	table_write_row(catalog()->censuses, NULL, columns, CENSUS_COLUMNS);
+		columns[BLOCK_TOPICS + i] = argument(makeArrayResult(arrays[i], CurrentMemoryContext));
+	table_write_row(catalog()->censuses, NULL, columns, BLOCK_COLUMNS);
 }
 
 /* A block is counted in the transaction that sequences its end, and so only once. */
 void
-census_take_if_due(int64 sequenced_after, int64 last_ordinal)
+topic_counts_take_if_due(int64 sequenced_after, int64 last_ordinal)
 {
 	HASHCTL layout = {.keysize = MAX_TOPIC_SIZE + 1,
 					  .entrysize = sizeof(TopicCount),
@@ -90,39 +90,40 @@ census_take_if_due(int64 sequenced_after, int64 last_ordinal)
 	{
 		int64 after = block * BLOCK_SIZE;
 
-		if (after < batches_retained_after(GetActiveSnapshot()))
+		if (after < chunks_retained_after(GetActiveSnapshot()))
 			continue;
 
-		HTAB *counts = hash_create("census", 16, &layout, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+		HTAB *counts =
+			hash_create("topic counts", 16, &layout, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 
-		batches_visit(GetActiveSnapshot(), after, after + BLOCK_SIZE, count_row, counts);
+		chunks_visit(GetActiveSnapshot(), after, after + BLOCK_SIZE, count_row, counts);
 		if (hash_get_num_entries(counts) <= MOST_TOPICS)
 			record(after, after + BLOCK_SIZE, counts);
 	}
 }
 
-static Census
-read_census(TupleTableSlot *row)
+static TopicCounts
+read_block(TupleTableSlot *row)
 {
 	slot_getallattrs(row);
 
 	const Datum *values = row->tts_values;
-	Census census = {spans_from_datum(values[CENSUS_POSITIONS]),
-					 .counts = (int32 *) ARR_DATA_PTR(DatumGetArrayTypeP(values[CENSUS_COUNTS])),
-					 .oldest =
-						 (TimestampTz *) ARR_DATA_PTR(DatumGetArrayTypeP(values[CENSUS_OLDEST]))};
+	TopicCounts block = {
+		spans_from_datum(values[BLOCK_POSITIONS]),
+		.counts = (int32 *) ARR_DATA_PTR(DatumGetArrayTypeP(values[BLOCK_COUNTS])),
+		.oldest = (TimestampTz *) ARR_DATA_PTR(DatumGetArrayTypeP(values[BLOCK_OLDEST]))};
 
-	deconstruct_array(DatumGetArrayTypeP(values[CENSUS_TOPICS]), TEXTOID, -1, false, TYPALIGN_INT,
-					  &census.topics, NULL, &census.topic_count);
-	return census;
+	deconstruct_array(DatumGetArrayTypeP(values[BLOCK_TOPICS]), TEXTOID, -1, false, TYPALIGN_INT,
+					  &block.topics, NULL, &block.topic_count);
+	return block;
 }
 
 void
-census_visit(Snapshot snapshot, int64 after, void (*visit)(const Census *census, void *arg),
-			 void *arg)
+topic_counts_visit(Snapshot snapshot, int64 after,
+				   void (*visit)(const TopicCounts *block, void *arg), void *arg)
 {
 	MemoryContext block_context =
-		AllocSetContextCreate(CurrentMemoryContext, "census", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "topic counts", ALLOCSET_DEFAULT_SIZES);
 	IndexReader reader;
 	ScanKeyData key;
 
@@ -132,10 +133,10 @@ census_visit(Snapshot snapshot, int64 after, void (*visit)(const Census *census,
 	while (index_reader_next(&reader, ForwardScanDirection))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(block_context);
-		Census census = read_census(reader.row);
+		TopicCounts block = read_block(reader.row);
 
 		CHECK_FOR_INTERRUPTS();
-		visit(&census, arg);
+		visit(&block, arg);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(block_context);
 	}

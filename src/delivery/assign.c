@@ -2,21 +2,21 @@
 
 #include "utils/memutils.h"
 
-#include "delivery/deal.h"
+#include "delivery/assign.h"
 #include "delivery/sinks.h"
 #include "shared/registry.h"
 #include "util/fault.h"
 
-static List *locked_sinks; /* ids of those that could not be dealt just now */
+static List *locked_sinks; /* ids of those that could not be assigned just now */
 
 /* Requests the sinks that a change in the followers, or the end of a lock, concerns.  True if any.
  */
 bool
-deal_review(void)
+assign_review(void)
 {
-	static Statement request_misdealt = {
+	static Statement request_misassigned = {
 		"SELECT saga_outbox.request(id) FROM saga_outbox.sink_definitions"
-		" WHERE saga_outbox.is_misdealt(id, $1)",
+		" WHERE saga_outbox.is_misassigned(id, $1)",
 		{INT4OID}};
 	static Followers reviewed;
 	Followers followers = registry_followers();
@@ -24,7 +24,8 @@ deal_review(void)
 	ListCell *cell;
 
 	if (followers.size != reviewed.size || followers.running != reviewed.running)
-		any = query_run(&request_misdealt, ARGUMENTS(argument(Int32GetDatum(followers.size)))) > 0;
+		any =
+			query_run(&request_misassigned, ARGUMENTS(argument(Int32GetDatum(followers.size)))) > 0;
 	reviewed = followers;
 
 	foreach(cell, locked_sinks)
@@ -38,15 +39,16 @@ deal_review(void)
 }
 
 bool
-deal_awaits_lock(void)
+assign_awaits_lock(void)
 {
 	return locked_sinks != NIL;
 }
 
 void
-deal_sink(int32 id)
+assign_sink(int32 id)
 {
-	static Statement query = {"SELECT saga_outbox.deal($1, $2, $3)", {INT4OID, INT4OID, INT4OID}};
+	static Statement query = {"SELECT saga_outbox.assign_shares($1, $2, $3)",
+							  {INT4OID, INT4OID, INT4OID}};
 	Followers followers = registry_followers();
 
 	if (sinks_try_lock(id))
@@ -54,7 +56,7 @@ deal_sink(int32 id)
 		query_run(&query,
 				  ARGUMENTS(argument(Int32GetDatum(id)), argument(Int32GetDatum(followers.size)),
 							argument(Int32GetDatum((int32) followers.running))));
-		FAULT_POINT("sink_dealt");
+		FAULT_POINT("sink_assigned");
 		return;
 	}
 
@@ -66,7 +68,7 @@ deal_sink(int32 id)
 
 /* Its progress must have been saved in this transaction, and no request be in flight. */
 void
-deal_release(Sink *sink)
+assign_release(Sink *sink)
 {
 	static Statement query = {
 		"UPDATE saga_outbox.progress SET released = true WHERE sink_id = $1 AND dispatcher = $2",

@@ -9,41 +9,41 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "log/batches.h"
+#include "log/chunks.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
 #include "util/text.h"
 
 enum
 {
-	BATCH_LAST_ORDINAL,
-	BATCH_LOWEST_OPEN,
-	BATCH_HIGHEST,
-	BATCH_SEQUENCED_AT,
-	BATCH_POSITIONS,
-	BATCH_COLUMNS,
+	CHUNK_LAST_ORDINAL,
+	CHUNK_LOWEST_OPEN,
+	CHUNK_HIGHEST,
+	CHUNK_SEQUENCED_AT,
+	CHUNK_POSITIONS,
+	CHUNK_COLUMNS,
 };
 
-static const Batch no_batch = {.lowest_open = FIRST_POSITION};
+static const LogChunk no_chunk = {.lowest_open = FIRST_POSITION};
 
 void
-batches_append(const Batch *batch, const Spans *positions)
+chunks_append(const LogChunk *chunk, const Spans *positions)
 {
-	NullableDatum columns[BATCH_COLUMNS] = {
-		argument(Int64GetDatum(batch->last_ordinal)), argument(Int64GetDatum(batch->lowest_open)),
-		argument(Int64GetDatum(batch->highest)), argument(TimestampTzGetDatum(batch->sequenced_at)),
+	NullableDatum columns[CHUNK_COLUMNS] = {
+		argument(Int64GetDatum(chunk->last_ordinal)), argument(Int64GetDatum(chunk->lowest_open)),
+		argument(Int64GetDatum(chunk->highest)), argument(TimestampTzGetDatum(chunk->sequenced_at)),
 		argument(spans_to_datum(positions))};
 
-	table_write_row(catalog()->batches, NULL, columns, BATCH_COLUMNS);
+	table_write_row(catalog()->batches, NULL, columns, CHUNK_COLUMNS);
 }
 
 static void
-open_batches(IndexReader *reader, Snapshot snapshot)
+open_chunks(IndexReader *reader, Snapshot snapshot)
 {
 	index_reader_open(reader, catalog()->batches, "batches_pkey", snapshot, 1);
 }
 
-/* Forwards, the first batch read ends at or after the ordinal; backwards, at or before it. */
+/* Forwards, the first chunk read ends at or after the ordinal; backwards, at or before it. */
 static void
 start_at(IndexReader *reader, int64 ordinal, ScanDirection direction)
 {
@@ -56,7 +56,7 @@ start_at(IndexReader *reader, int64 ordinal, ScanDirection direction)
 }
 
 static bool
-next_batch(IndexReader *reader, ScanDirection direction, Batch *batch)
+next_chunk(IndexReader *reader, ScanDirection direction, LogChunk *chunk)
 {
 	CHECK_FOR_INTERRUPTS();
 	if (!index_reader_next(reader, direction))
@@ -65,66 +65,66 @@ next_batch(IndexReader *reader, ScanDirection direction, Batch *batch)
 
 	const Datum *values = reader->row->tts_values;
 
-	*batch = (Batch){
-		DatumGetInt64(values[BATCH_LAST_ORDINAL]), DatumGetInt64(values[BATCH_LOWEST_OPEN]),
-		DatumGetInt64(values[BATCH_HIGHEST]), DatumGetTimestampTz(values[BATCH_SEQUENCED_AT]),
+	*chunk = (LogChunk){
+		DatumGetInt64(values[CHUNK_LAST_ORDINAL]), DatumGetInt64(values[CHUNK_LOWEST_OPEN]),
+		DatumGetInt64(values[CHUNK_HIGHEST]), DatumGetTimestampTz(values[CHUNK_SEQUENCED_AT]),
 		HeapTupleHeaderGetXmin(ExecFetchSlotHeapTuple(reader->row, false, NULL)->t_data)};
 	return true;
 }
 
-/* The positions of the batch just read that come after an ordinal. */
+/* The positions of the chunk just read that come after an ordinal. */
 static Spans
-positions_after(const IndexReader *reader, const Batch *batch, int64 ordinal)
+positions_after(const IndexReader *reader, const LogChunk *chunk, int64 ordinal)
 {
-	Spans positions = spans_from_datum(reader->row->tts_values[BATCH_POSITIONS]);
-	int64 passed = spans_size(&positions) - (batch->last_ordinal - ordinal);
+	Spans positions = spans_from_datum(reader->row->tts_values[CHUNK_POSITIONS]);
+	int64 passed = spans_size(&positions) - (chunk->last_ordinal - ordinal);
 
 	if (passed > 0)
 		spans_drop_first(&positions, passed);
 	return positions;
 }
 
-static Batch
-last_batch_through(IndexReader *reader, int64 ordinal)
+static LogChunk
+last_chunk_through(IndexReader *reader, int64 ordinal)
 {
-	Batch batch = no_batch;
+	LogChunk chunk = no_chunk;
 
 	start_at(reader, ordinal, BackwardScanDirection);
-	next_batch(reader, BackwardScanDirection, &batch);
-	return batch;
+	next_chunk(reader, BackwardScanDirection, &chunk);
+	return chunk;
 }
 
-Batch
-batches_last(Snapshot snapshot)
+LogChunk
+chunks_last(Snapshot snapshot)
 {
 	IndexReader reader;
 
-	open_batches(&reader, snapshot);
+	open_chunks(&reader, snapshot);
 
-	Batch last = last_batch_through(&reader, PG_INT64_MAX);
+	LogChunk last = last_chunk_through(&reader, PG_INT64_MAX);
 
 	index_reader_close(&reader);
 	return last;
 }
 
-/* Where the newest batch that is at least that old ends, by bisection; 0 if there is none. */
+/* Where the newest chunk that is at least that old ends, by bisection; 0 if there is none. */
 int64
-batches_last_ordinal_before(Snapshot snapshot, TimestampTz time)
+chunks_last_ordinal_before(Snapshot snapshot, TimestampTz time)
 {
 	IndexReader reader;
 	int64 found = 0;
 
-	open_batches(&reader, snapshot);
-	for (int64 lo = 1, hi = last_batch_through(&reader, PG_INT64_MAX).last_ordinal; lo <= hi;)
+	open_chunks(&reader, snapshot);
+	for (int64 lo = 1, hi = last_chunk_through(&reader, PG_INT64_MAX).last_ordinal; lo <= hi;)
 	{
 		int64 middle = lo + (hi - lo) / 2;
-		Batch batch = last_batch_through(&reader, middle);
+		LogChunk chunk = last_chunk_through(&reader, middle);
 
-		if (batch.sequenced_at > time)
-			hi = batch.last_ordinal - 1;
+		if (chunk.sequenced_at > time)
+			hi = chunk.last_ordinal - 1;
 		else
 		{
-			found = batch.last_ordinal;
+			found = chunk.last_ordinal;
 			lo = middle + 1;
 		}
 	}
@@ -134,7 +134,7 @@ batches_last_ordinal_before(Snapshot snapshot, TimestampTz time)
 
 /* Messages up to this ordinal have expired and may be gone. */
 int64
-batches_retained_after(Snapshot snapshot)
+chunks_retained_after(Snapshot snapshot)
 {
 	Datum ordinal;
 
@@ -151,51 +151,51 @@ add_all(Spans *target, Spans source)
 
 /* Every position at which a message that comes after the ordinal is, or could yet appear. */
 Spans
-batches_positions_after(Snapshot snapshot, int64 ordinal)
+chunks_positions_after(Snapshot snapshot, int64 ordinal)
 {
 	IndexReader reader;
-	Batch batch = no_batch;
-	Spans rest_of_batch;
+	LogChunk chunk = no_chunk;
+	Spans rest_of_chunk;
 	Spans sequenced;
 
-	spans_init(&rest_of_batch);
+	spans_init(&rest_of_chunk);
 	spans_init(&sequenced);
-	open_batches(&reader, snapshot);
+	open_chunks(&reader, snapshot);
 	start_at(&reader, ordinal, ForwardScanDirection);
-	if (ordinal > 0 && next_batch(&reader, ForwardScanDirection, &batch))
-		rest_of_batch = positions_after(&reader, &batch, ordinal);
+	if (ordinal > 0 && next_chunk(&reader, ForwardScanDirection, &chunk))
+		rest_of_chunk = positions_after(&reader, &chunk, ordinal);
 
-	int64 lowest_open = batch.lowest_open;
+	int64 lowest_open = chunk.lowest_open;
 
-	start_at(&reader, batch.last_ordinal, BackwardScanDirection);
-	while (next_batch(&reader, BackwardScanDirection, &batch) && batch.highest >= lowest_open)
-		add_all(&sequenced, positions_after(&reader, &batch, 0));
+	start_at(&reader, chunk.last_ordinal, BackwardScanDirection);
+	while (next_chunk(&reader, BackwardScanDirection, &chunk) && chunk.highest >= lowest_open)
+		add_all(&sequenced, positions_after(&reader, &chunk, 0));
 	index_reader_close(&reader);
 	spans_sort(&sequenced);
 
 	Spans after = spans_complement(&sequenced, lowest_open, POSITION_END);
 
 	pfree(sequenced.items);
-	add_all(&after, rest_of_batch);
+	add_all(&after, rest_of_chunk);
 	spans_sort(&after);
 	return after;
 }
 
 /* The positions of exactly these messages. */
 Spans
-batches_positions_between(Snapshot snapshot, int64 after, int64 through)
+chunks_positions_between(Snapshot snapshot, int64 after, int64 through)
 {
 	IndexReader reader;
-	Batch batch = no_batch;
+	LogChunk chunk = no_chunk;
 	Spans between;
 
 	spans_init(&between);
-	open_batches(&reader, snapshot);
+	open_chunks(&reader, snapshot);
 	start_at(&reader, after + 1, ForwardScanDirection);
-	while (batch.last_ordinal < through && next_batch(&reader, ForwardScanDirection, &batch))
+	while (chunk.last_ordinal < through && next_chunk(&reader, ForwardScanDirection, &chunk))
 	{
-		Spans from_start = positions_after(&reader, &batch, after);
-		Spans past_end = positions_after(&reader, &batch, Min(through, batch.last_ordinal));
+		Spans from_start = positions_after(&reader, &chunk, after);
+		Spans past_end = positions_after(&reader, &chunk, Min(through, chunk.last_ordinal));
 
 		add_all(&between, spans_without(&from_start, &past_end));
 	}
@@ -223,22 +223,22 @@ visit_position(LogScan *scan, int64 position, int64 ordinal, MemoryContext row_c
 }
 
 void
-batches_visit(Snapshot snapshot, int64 after, int64 through, OrderedVisitor visit, void *arg)
+chunks_visit(Snapshot snapshot, int64 after, int64 through, OrderedVisitor visit, void *arg)
 {
 	LogScan *scan = log_scan_begin(snapshot, ALL_SEGMENTS);
 	IndexReader reader;
-	Batch batch;
+	LogChunk chunk;
 	bool more = after < through;
 	MemoryContext row_context =
 		AllocSetContextCreate(CurrentMemoryContext, "row", ALLOCSET_DEFAULT_SIZES);
 
-	open_batches(&reader, snapshot);
+	open_chunks(&reader, snapshot);
 	start_at(&reader, after + 1, ForwardScanDirection);
-	while (more && next_batch(&reader, ForwardScanDirection, &batch))
+	while (more && next_chunk(&reader, ForwardScanDirection, &chunk))
 	{
-		Spans positions = positions_after(&reader, &batch, after);
+		Spans positions = positions_after(&reader, &chunk, after);
 
-		after = batch.last_ordinal - spans_size(&positions);
+		after = chunk.last_ordinal - spans_size(&positions);
 		for (int i = 0; more && i < positions.count; i++)
 			for (int64 at = positions.items[i].lo; more && at < positions.items[i].hi; at++)
 				more =
@@ -273,7 +273,7 @@ PG_FUNCTION_INFO_V1(saga_outbox_positions_after);
 Datum
 saga_outbox_positions_after(PG_FUNCTION_ARGS)
 {
-	Spans positions = batches_positions_after(GetActiveSnapshot(), PG_GETARG_INT64(0));
+	Spans positions = chunks_positions_after(GetActiveSnapshot(), PG_GETARG_INT64(0));
 
 	return spans_to_datum(&positions);
 }

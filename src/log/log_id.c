@@ -4,7 +4,7 @@
 #include "fmgr.h"
 #include "port/pg_bswap.h"
 
-#include "log/slot.h"
+#include "log/log_id.h"
 #include "util/clock.h"
 
 #define RANDOM_BITS 26
@@ -32,44 +32,44 @@ build(uint64 milliseconds, uint64 position, uint64 random)
 	Halves stored = {
 		pg_hton64(milliseconds << 16 | 0x7000 | position >> LOW_POSITION_BITS),
 		pg_hton64(UINT64CONST(1) << 63 | (position & LOW_POSITION_MASK) << RANDOM_BITS | random)};
-	pg_uuid_t slot;
+	pg_uuid_t log_id;
 
-	memcpy(slot.data, &stored, UUID_LEN);
-	return slot;
+	memcpy(log_id.data, &stored, UUID_LEN);
+	return log_id;
 }
 
 pg_uuid_t
-slot_make(int64 position, TimestampTz time)
+log_id_make(int64 position, TimestampTz time)
 {
 	return build((time - UNIX_EPOCH) / 1000, position,
 				 pg_prng_uint64(&pg_global_prng_state) >> (64 - RANDOM_BITS));
 }
 
-/* Sorts before every slot of this position and after those of lower ones. */
+/* Sorts before every log id of this position and after those of lower ones. */
 pg_uuid_t
-slot_floor(int64 position)
+log_id_floor(int64 position)
 {
 	return build(0, position, 0);
 }
 
 int64
-slot_position(const pg_uuid_t *slot)
+log_id_position(const pg_uuid_t *log_id)
 {
-	Halves bits = split(slot);
+	Halves bits = split(log_id);
 
 	return (int64) ((bits.high & 0xFFF) << LOW_POSITION_BITS |
 					(bits.low >> RANDOM_BITS & LOW_POSITION_MASK));
 }
 
 TimestampTz
-slot_time(const pg_uuid_t *slot)
+log_id_time(const pg_uuid_t *log_id)
 {
-	return (int64) (split(slot).high >> 16) * 1000 + UNIX_EPOCH;
+	return (int64) (split(log_id).high >> 16) * 1000 + UNIX_EPOCH;
 }
 
 /* Orders by position, yet calls the same values equal as uuid does, so "id = ..." can use it. */
 static inline int
-compare_slots(FunctionCallInfo fcinfo)
+compare_log_ids(FunctionCallInfo fcinfo)
 {
 	Halves a = split(PG_GETARG_UUID_P(0));
 	Halves b = split(PG_GETARG_UUID_P(1));
@@ -81,7 +81,7 @@ compare_slots(FunctionCallInfo fcinfo)
 	return (a.high > b.high) - (a.high < b.high);
 }
 
-#define SLOT_FUNCTION(name, result)                                                                \
+#define LOG_ID_FUNCTION(name, result)                                                              \
 	PG_FUNCTION_INFO_V1(saga_outbox_slot_##name);                                                  \
 	Datum saga_outbox_slot_##name(PG_FUNCTION_ARGS)                                                \
 	{                                                                                              \
@@ -89,19 +89,19 @@ compare_slots(FunctionCallInfo fcinfo)
 	}                                                                                              \
 	extern int no_such_variable
 
-SLOT_FUNCTION(cmp, Int32GetDatum(compare_slots(fcinfo)));
-SLOT_FUNCTION(lt, BoolGetDatum(compare_slots(fcinfo) < 0));
-SLOT_FUNCTION(le, BoolGetDatum(compare_slots(fcinfo) <= 0));
-SLOT_FUNCTION(ge, BoolGetDatum(compare_slots(fcinfo) >= 0));
-SLOT_FUNCTION(gt, BoolGetDatum(compare_slots(fcinfo) > 0));
-SLOT_FUNCTION(position, Int64GetDatum(slot_position(PG_GETARG_UUID_P(0))));
+LOG_ID_FUNCTION(cmp, Int32GetDatum(compare_log_ids(fcinfo)));
+LOG_ID_FUNCTION(lt, BoolGetDatum(compare_log_ids(fcinfo) < 0));
+LOG_ID_FUNCTION(le, BoolGetDatum(compare_log_ids(fcinfo) <= 0));
+LOG_ID_FUNCTION(ge, BoolGetDatum(compare_log_ids(fcinfo) >= 0));
+LOG_ID_FUNCTION(gt, BoolGetDatum(compare_log_ids(fcinfo) > 0));
+LOG_ID_FUNCTION(position, Int64GetDatum(log_id_position(PG_GETARG_UUID_P(0))));
 
 PG_FUNCTION_INFO_V1(saga_outbox_slot_floor);
 Datum
 saga_outbox_slot_floor(PG_FUNCTION_ARGS)
 {
-	pg_uuid_t *slot = palloc(sizeof(pg_uuid_t));
+	pg_uuid_t *log_id = palloc(sizeof(pg_uuid_t));
 
-	*slot = slot_floor(PG_GETARG_INT64(0));
-	PG_RETURN_UUID_P(slot);
+	*log_id = log_id_floor(PG_GETARG_INT64(0));
+	PG_RETURN_UUID_P(log_id);
 }

@@ -1,11 +1,11 @@
 
--- A slot is a UUIDv7 with a log position in it.  This operator class orders slots by position and
+-- A log id, kept in the column "slot", is a UUIDv7 with a log position in it.  This operator class orders log ids by position and
 -- shares uuid's own "=", so one index serves both scans by position and look-ups by id.
 
 CREATE FUNCTION saga_outbox.slot_position(uuid) RETURNS bigint
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_position';
 
--- The lowest slot with this position.
+-- The lowest log id with this position.
 CREATE FUNCTION saga_outbox.slot_floor(bigint) RETURNS uuid
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'saga_outbox_slot_floor';
 

@@ -7,94 +7,94 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "log/batches.h"
-#include "log/census.h"
+#include "log/chunks.h"
+#include "log/topic_counts.h"
 #include "log/lanes.h"
 #include "log/topic_index.h"
 
-typedef struct Tally
+typedef struct Backlog
 {
 	int32 sink_id;
 	int64 count;
 	TimestampTz oldest;
-} Tally;
+} Backlog;
 
 /* One subscription's part of what its sink has not read. */
-typedef struct Claim
+typedef struct UnreadPart
 {
-	Tally *tally;
+	Backlog *backlog;
 	Spans positions;
 	Spans in_every_lane; /* those that none of the sink's shares has read */
 	Lanes lanes;
 	Filter filter;
-} Claim;
+} UnreadPart;
 
 typedef struct Count
 {
-	TopicIndex *claims;
+	TopicIndex *parts;
 	MemoryContext row_context;
 	bool stops_at_first;
-	Spans by_census; /* positions whose rows need not be read */
+	Spans counted; /* positions whose rows need not be read */
 } Count;
 
 static void
-add_to_tally(Tally *tally, int64 count, TimestampTz oldest)
+add_to_backlog(Backlog *backlog, int64 count, TimestampTz oldest)
 {
-	tally->count += count;
-	tally->oldest = Min(tally->oldest, oldest);
+	backlog->count += count;
+	backlog->oldest = Min(backlog->oldest, oldest);
 }
 
 static int64
-size_outside(const Census *census, const Spans *positions)
+size_outside(const TopicCounts *block, const Spans *positions)
 {
-	Spans outside = spans_without(&census->positions, positions);
+	Spans outside = spans_without(&block->positions, positions);
 
 	return spans_size(&outside);
 }
 
 static bool
-wants_all(const Claim *claim, const Census *census)
+wants_all(const UnreadPart *part, const TopicCounts *block)
 {
-	return claim->filter.conditions == NIL && size_outside(census, &claim->in_every_lane) == 0;
+	return part->filter.conditions == NIL && size_outside(block, &part->in_every_lane) == 0;
 }
 
 static bool
-wants_none(const Claim *claim, const Census *census)
+wants_none(const UnreadPart *part, const TopicCounts *block)
 {
-	return size_outside(census, &claim->positions) == spans_size(&census->positions);
+	return size_outside(block, &part->positions) == spans_size(&block->positions);
 }
 
 /* If any sink wants only some of a topic's messages, the block's rows must be read anyway. */
 static void
-count_block(const Census *census, void *arg)
+count_block(const TopicCounts *block, void *arg)
 {
 	Count *count = arg;
-	List *tallies = NIL;
+	List *backlogs = NIL;
 	List *topics = NIL;
 	ListCell *cell;
 	ListCell *topic;
 
-	for (int i = 0; i < census->topic_count; i++)
-		foreach(cell, topic_index_find(count->claims, census->topics[i]))
+	for (int i = 0; i < block->topic_count; i++)
+		foreach(cell, topic_index_find(count->parts, block->topics[i]))
 		{
-			Claim *claim = lfirst(cell);
+			UnreadPart *part = lfirst(cell);
 
-			if (wants_none(claim, census))
+			if (wants_none(part, block))
 				continue;
-			if (!wants_all(claim, census))
+			if (!wants_all(part, block))
 				return;
 
 			/* One share counts for all. */
-			if (lanes_include(claim->lanes, 0))
+			if (lanes_include(part->lanes, 0))
 			{
-				tallies = lappend(tallies, claim->tally);
+				backlogs = lappend(backlogs, part->backlog);
 				topics = lappend_int(topics, i);
 			}
 		}
-	forboth(cell, tallies, topic, topics)
-		add_to_tally(lfirst(cell), census->counts[lfirst_int(topic)],
-					 census->oldest[lfirst_int(topic)]);
-	spans_add_all(&count->by_census, &census->positions);
+	forboth(cell, backlogs, topic, topics)
+		add_to_backlog(lfirst(cell), block->counts[lfirst_int(topic)],
+					   block->oldest[lfirst_int(topic)]);
+	spans_add_all(&count->counted, &block->positions);
 }
 
 static bool
@@ -108,16 +108,16 @@ count_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 
 	log_scan_deform(scan, tuple, &row);
 
-	List *claims = topic_index_find(count->claims, row.values[ROW_TOPIC]);
+	List *parts = topic_index_find(count->parts, row.values[ROW_TOPIC]);
 
-	foreach(cell, claims)
+	foreach(cell, parts)
 	{
-		Claim *claim = lfirst(cell);
+		UnreadPart *part = lfirst(cell);
 
-		if (!spans_contain(&claim->positions, position) || !row_is_in_lanes(&row, claim->lanes) ||
-			!filter_takes_headers(&claim->filter, &row))
+		if (!spans_contain(&part->positions, position) || !row_is_in_lanes(&row, part->lanes) ||
+			!filter_takes_headers(&part->filter, &row))
 			continue;
-		add_to_tally(claim->tally, 1, row_due_at(&row));
+		add_to_backlog(part->backlog, 1, row_due_at(&row));
 		counted = true;
 	}
 	MemoryContextSwitchTo(caller);
@@ -125,27 +125,27 @@ count_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 	return !(counted && count->stops_at_first);
 }
 
-static Claim *
-read_claim(uint64 row, HTAB *tallies)
+static UnreadPart *
+read_part(uint64 row, HTAB *backlogs)
 {
 	int32 sink_id = DatumGetInt32(query_datum(row, 0));
 	NullableDatum headers = query_value(row, 3);
-	Claim *claim = palloc(sizeof(Claim));
+	UnreadPart *part = palloc(sizeof(UnreadPart));
 	bool found;
 
-	*claim = (Claim){hash_search(tallies, &sink_id, HASH_ENTER, &found),
-					 spans_from_datum(query_datum(row, 1)), spans_from_datum(query_datum(row, 5)),
-					 DatumGetUInt64(query_datum(row, 4)),
-					 filter_make(DatumGetArrayTypeP(query_datum(row, 2)),
-								 headers.isnull ? NULL : DatumGetJsonbP(headers.value))};
+	*part = (UnreadPart){hash_search(backlogs, &sink_id, HASH_ENTER, &found),
+						 spans_from_datum(query_datum(row, 1)),
+						 spans_from_datum(query_datum(row, 5)), DatumGetUInt64(query_datum(row, 4)),
+						 filter_make(DatumGetArrayTypeP(query_datum(row, 2)),
+									 headers.isnull ? NULL : DatumGetJsonbP(headers.value))};
 	if (!found)
-		*claim->tally = (Tally){sink_id, 0, DT_NOEND};
-	return claim;
+		*part->backlog = (Backlog){sink_id, 0, DT_NOEND};
+	return part;
 }
 
 /* One scan serves all the sinks, which may be null for every one, as may the positions. */
 static HTAB *
-tally_sinks(NullableDatum sinks, NullableDatum among, bool stops_at_first, MemoryContext context)
+count_backlogs(NullableDatum sinks, NullableDatum among, bool stops_at_first, MemoryContext context)
 {
 	static Statement query = {
 		"SELECT sink_id, u.positions * s.covers * coalesce($2, '{(,)}'), s.topics, s.match_headers,"
@@ -154,8 +154,8 @@ tally_sinks(NullableDatum sinks, NullableDatum among, bool stops_at_first, Memor
 		" WHERE $1 IS NULL OR sink_id = ANY ($1)",
 		{INT4ARRAYOID, INT8MULTIRANGEOID},
 		.read_only = true};
-	HASHCTL layout = {.keysize = sizeof(int32), .entrysize = sizeof(Tally), .hcxt = context};
-	HTAB *tallies = hash_create("tallies", 16, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	HASHCTL layout = {.keysize = sizeof(int32), .entrysize = sizeof(Backlog), .hcxt = context};
+	HTAB *backlogs = hash_create("backlogs", 16, &layout, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	int64 hindmost = PG_INT64_MAX;
 	Spans wanted;
 
@@ -167,24 +167,24 @@ tally_sinks(NullableDatum sinks, NullableDatum among, bool stops_at_first, Memor
 				   stops_at_first};
 
 	spans_init(&wanted);
-	spans_init(&count.by_census);
+	spans_init(&count.counted);
 	for (uint64 i = 0; i < rows; i++)
 	{
-		Claim *claim = read_claim(i, tallies);
+		UnreadPart *part = read_part(i, backlogs);
 
-		topic_index_add(count.claims, &claim->filter, claim);
-		spans_add_all(&wanted, &claim->positions);
+		topic_index_add(count.parts, &part->filter, part);
+		spans_add_all(&wanted, &part->positions);
 		hindmost = Min(hindmost, DatumGetInt64(query_datum(i, 6)));
 	}
 	if (!stops_at_first)
-		census_visit(GetActiveSnapshot(), hindmost, count_block, &count);
+		topic_counts_visit(GetActiveSnapshot(), hindmost, count_block, &count);
 	spans_sort(&wanted);
-	spans_sort(&count.by_census);
-	wanted = spans_without(&wanted, &count.by_census);
+	spans_sort(&count.counted);
+	wanted = spans_without(&wanted, &count.counted);
 	if (wanted.count > 0)
 		log_visit(GetActiveSnapshot(), ALL_SEGMENTS, &wanted, count_row, &count);
 	SPI_finish();
-	return tallies;
+	return backlogs;
 }
 
 /* any_unread(sinks, positions) */
@@ -194,18 +194,19 @@ saga_outbox_any_unread(PG_FUNCTION_ARGS)
 {
 	HASH_SEQ_STATUS each;
 	int64 count = 0;
-	Tally *tally;
+	Backlog *backlog;
 
-	hash_seq_init(&each, tally_sinks(fcinfo->args[0], fcinfo->args[1], true, CurrentMemoryContext));
-	while ((tally = hash_seq_search(&each)))
-		count += tally->count;
+	hash_seq_init(&each,
+				  count_backlogs(fcinfo->args[0], fcinfo->args[1], true, CurrentMemoryContext));
+	while ((backlog = hash_seq_search(&each)))
+		count += backlog->count;
 	PG_RETURN_BOOL(count > 0);
 }
 
 typedef struct QueryMemory
 {
 	TupleDesc columns;
-	HTAB *all_tallies;
+	HTAB *all_backlogs;
 } QueryMemory;
 
 /*
@@ -220,12 +221,12 @@ saga_outbox_unread_backlog(PG_FUNCTION_ARGS)
 	QueryMemory *memory = fcinfo->flinfo->fn_extra;
 	MemoryContext of_query = fcinfo->flinfo->fn_mcxt;
 	int32 sink_id = PG_GETARG_INT32(0);
-	HTAB *tallies;
+	HTAB *backlogs;
 
-	if (memory && !memory->all_tallies)
-		memory->all_tallies = tally_sinks(all, all, false, of_query);
+	if (memory && !memory->all_backlogs)
+		memory->all_backlogs = count_backlogs(all, all, false, of_query);
 	if (memory)
-		tallies = memory->all_tallies;
+		backlogs = memory->all_backlogs;
 	else
 	{
 		ArrayType *one = construct_array(&PG_GETARG_DATUM(0), 1, INT4OID, 4, true, TYPALIGN_INT);
@@ -234,13 +235,13 @@ saga_outbox_unread_backlog(PG_FUNCTION_ARGS)
 		fcinfo->flinfo->fn_extra = memory = palloc0(sizeof(QueryMemory));
 		get_call_result_type(fcinfo, NULL, &memory->columns);
 		MemoryContextSwitchTo(caller);
-		tallies = tally_sinks(argument(PointerGetDatum(one)), all, false, caller);
+		backlogs = count_backlogs(argument(PointerGetDatum(one)), all, false, caller);
 	}
 
-	const Tally *tally = hash_search(tallies, &sink_id, HASH_FIND, NULL);
-	Datum values[] = {Int64GetDatum(tally ? tally->count : 0),
-					  TimestampTzGetDatum(tally ? tally->oldest : 0)};
-	bool nulls[] = {false, !tally || tally->count == 0};
+	const Backlog *backlog = hash_search(backlogs, &sink_id, HASH_FIND, NULL);
+	Datum values[] = {Int64GetDatum(backlog ? backlog->count : 0),
+					  TimestampTzGetDatum(backlog ? backlog->oldest : 0)};
+	bool nulls[] = {false, !backlog || backlog->count == 0};
 
 	return HeapTupleGetDatum(heap_form_tuple(memory->columns, values, nulls));
 }

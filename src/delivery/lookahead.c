@@ -1,14 +1,70 @@
 #include "postgres.h"
 
+#include "utils/snapmgr.h"
+
 #include "delivery/parking.h"
-#include "delivery/scout.h"
-#include "delivery/spill.h"
+#include "delivery/lookahead.h"
 #include "log/fence.h"
 
 #define CHECK_INTERVAL MILLISECONDS(100)
 
 /* At a higher rate the log is read through faster than it could be parked. */
 #define SLOW_RATE 1000
+
+#define ROWS_PER_LOOK 4096
+#define REST_PER_ROW 20 /* microseconds */
+
+static bool
+can_search(const Sink *sink)
+{
+	return !lookahead_has_found(sink) &&
+		   Max(sink->reader.searched, sink->reader.ordinal) < fence_sendable();
+}
+
+/* The longer the way, the more rarely it is gone again. */
+static void
+restart_search_if_due(Sink *sink, Instant now)
+{
+	Reader *reader = &sink->reader;
+
+	if (!reader->key_came_free || now < reader->search_again_at || can_search(sink))
+		return;
+	reader->search_again_at = now + REST_PER_ROW * Max(reader->searched - reader->ordinal, 0);
+	reader->searched = 0;
+	reader->key_came_free = false;
+}
+
+static bool
+is_free(Sink *sink, const Row *row)
+{
+	bool wanted = false;
+	ListCell *cell;
+
+	foreach(cell, sink->subscriptions)
+		wanted |= subscription_covers(lfirst(cell), row) &&
+				  filter_takes(&((Subscription *) lfirst(cell))->filter, row);
+	return wanted && !window_queue_of_row(&sink->window, row) && !parking_holds_key(sink, row);
+}
+
+static bool
+visit_row(int64 ordinal, const Row *row, void *arg)
+{
+	Sink *sink = arg;
+
+	sink->reader.searched = ordinal;
+	if (row && share_takes(&sink->share, row, ordinal) && is_free(sink, row))
+		sink->reader.free_ordinal = ordinal;
+	return !lookahead_has_found(sink);
+}
+
+static void
+search(Sink *sink)
+{
+	int64 start = Max(sink->reader.searched, sink->reader.ordinal);
+
+	chunks_visit(GetActiveSnapshot(), start, Min(start + ROWS_PER_LOOK, fence_sendable()),
+				 visit_row, sink);
+}
 
 static bool
 is_starved(Sink *sink)
@@ -33,28 +89,28 @@ lacks_probe(Sink *sink)
 }
 
 Instant
-spill_wanted_at(Sink *sink)
+lookahead_wanted_at(Sink *sink)
 {
 	if (sink->locked)
 		return NEVER;
 	if (!is_starved(sink))
-		return lacks_probe(sink) && scout_can_look(sink) ? 0 : NEVER;
-	return sink->parking.is_slow && scout_can_look(sink)
+		return lacks_probe(sink) && can_search(sink) ? 0 : NEVER;
+	return sink->parking.is_slow && can_search(sink)
 			   ? 0
-			   : sink->parking.spill_checked_at + CHECK_INTERVAL;
+			   : sink->parking.rate_checked_at + CHECK_INTERVAL;
 }
 
 static void
 measure_rate(Sink *sink, Instant now)
 {
-	Duration elapsed = now - sink->parking.spill_checked_at;
+	Duration elapsed = now - sink->parking.rate_checked_at;
 	int64 delivered = sink->progress.delivered - sink->parking.delivered_at_check;
 
 	if (elapsed < CHECK_INTERVAL)
 		return;
 	sink->parking.is_slow =
 		elapsed < 2 * CHECK_INTERVAL && SECONDS(delivered) < SLOW_RATE * elapsed;
-	sink->parking.spill_checked_at = now;
+	sink->parking.rate_checked_at = now;
 	sink->parking.delivered_at_check = sink->progress.delivered;
 }
 
@@ -81,17 +137,17 @@ park_long_queues(Sink *sink)
 
 /* The sink's verdicts must have been recorded. */
 void
-spill_if_worthwhile(Sink *sink, Instant now)
+lookahead_run(Sink *sink, Instant now)
 {
 	bool starved = is_starved(sink);
 
 	if (starved)
 	{
 		measure_rate(sink, now);
-		scout_turn_back_if_due(sink, now);
+		restart_search_if_due(sink, now);
 	}
-	if ((!starved || sink->parking.is_slow) && scout_can_look(sink))
-		scout_look(sink);
-	if (starved && sink->parking.is_slow && scout_has_found(sink))
+	if ((!starved || sink->parking.is_slow) && can_search(sink))
+		search(sink);
+	if (starved && sink->parking.is_slow && lookahead_has_found(sink))
 		park_long_queues(sink);
 }

@@ -1,8 +1,8 @@
 
--- How sinks are dealt out among a database's dispatchers: see src/delivery/deal.h.
+-- How sinks are assigned to a database's dispatchers: see src/delivery/assign.h.
 
 -- The numbers of the dispatchers that should deliver to a sink.
-CREATE FUNCTION saga_outbox.carriers(sink integer, dispatchers integer) RETURNS integer[]
+CREATE FUNCTION saga_outbox.assignees(sink integer, dispatchers integer) RETURNS integer[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
 	-- Splitting thousands of sinks would multiply their connections and spread the work no better.
@@ -20,10 +20,10 @@ BEGIN
 	RETURN ARRAY[sink % dispatchers];
 END $$;
 
-CREATE FUNCTION saga_outbox.is_misdealt(sink integer, dispatchers integer) RETURNS boolean
+CREATE FUNCTION saga_outbox.is_misassigned(sink integer, dispatchers integer) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-	RETURN saga_outbox.carriers(sink, dispatchers) <> ARRAY(
+	RETURN saga_outbox.assignees(sink, dispatchers) <> ARRAY(
 		SELECT CASE WHEN NOT released THEN dispatcher END FROM saga_outbox.progress WHERE sink_id = sink ORDER BY dispatcher);
 END $$;
 
@@ -31,10 +31,10 @@ CREATE FUNCTION saga_outbox.positions_in_lanes(positions int8multirange, lanes b
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'saga_outbox_positions_in_lanes';
 
 -- Replaces the sink's shares, if they are wrong and nobody has them.  "running" has a bit for each dispatcher.
-CREATE FUNCTION saga_outbox.deal(sink integer, dispatchers integer, running integer) RETURNS void
+CREATE FUNCTION saga_outbox.assign_shares(sink integer, dispatchers integer, running integer) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-	carriers integer[] := saga_outbox.carriers(sink, dispatchers);
+	assignees integer[] := saga_outbox.assignees(sink, dispatchers);
 	ordinals bigint[]; -- by lane
 	total record;
 	latest saga_outbox.progress;
@@ -44,7 +44,7 @@ BEGIN
 		bool_or(down_alerted) AS down_alerted, bool_or(backlog_alerted) AS backlog_alerted,
 		bool_and(released OR running & (1 << dispatcher) = 0) AS is_free
 	INTO total FROM saga_outbox.progress WHERE sink_id = sink;
-	IF total.is_free IS NOT TRUE OR NOT saga_outbox.is_misdealt(sink, dispatchers) THEN
+	IF total.is_free IS NOT TRUE OR NOT saga_outbox.is_misassigned(sink, dispatchers) THEN
 		RETURN;
 	END IF;
 
@@ -59,11 +59,11 @@ BEGIN
 	SELECT sink, c.dispatcher, false, own.lanes, own.lowest, CASE WHEN own.lowest < own.highest THEN own.ordinals END,
 		saga_outbox.positions_in_lanes(total.unsettled, own.lanes), CASE WHEN c.place = 1 THEN total.delivered ELSE 0 END,
 		total.state, total.retry_at, latest.last_error, latest.error_kind, latest.last_error_at, total.down_alerted, total.backlog_alerted
-	FROM unnest(carriers) WITH ORDINALITY c (dispatcher, place), LATERAL (
+	FROM unnest(assignees) WITH ORDINALITY c (dispatcher, place), LATERAL (
 		SELECT bit_or(1::bigint << lane) FILTER (WHERE is_own), min(ordinals[lane + 1]) FILTER (WHERE is_own),
 			max(ordinals[lane + 1]) FILTER (WHERE is_own), array_agg(CASE WHEN is_own THEN ordinals[lane + 1] ELSE 0 END)
-		FROM generate_series(0, 63) lane, LATERAL (SELECT lane % cardinality(carriers) = c.place - 1) o (is_own)
+		FROM generate_series(0, 63) lane, LATERAL (SELECT lane % cardinality(assignees) = c.place - 1) o (is_own)
 	) own (lanes, lowest, highest, ordinals);
 
-	INSERT INTO saga_outbox.requests (sink_id, dispatcher) SELECT sink, d FROM unnest(carriers) d WHERE d > 0;
+	INSERT INTO saga_outbox.requests (sink_id, dispatcher) SELECT sink, d FROM unnest(assignees) d WHERE d > 0;
 END $$;
