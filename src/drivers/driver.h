@@ -1,7 +1,7 @@
 /*
  * What a kind of sink must implement.  A driver moves bytes and says what happened; order, retries,
  * limits and accounting are done above it.  Drivers in modules have a simpler interface, which
- * broker.c adapts to this one.
+ * broker/ adapts to this one.
  *
  * All run in the dispatcher and must not block.  validate(), open() and collect() are called in a
  * transaction; submit() and flush() never are.  A driver waits for its sockets and timers as an
