@@ -125,7 +125,6 @@ find_relations(void)
 	cached.barriers = find_relation("barriers");
 	cached.undo_images = find_relation("undo_images");
 	cached.undo_sequence = find_relation("undo_order");
-	cached.saga_mail_saga_index = "saga_mail_saga";
 	cache_valid = true;
 }
 

@@ -50,7 +50,6 @@ typedef struct Catalog
 
 	Oid position_sequence;
 	Oid undo_sequence;
-	const char *saga_mail_saga_index;
 } Catalog;
 
 typedef enum CatalogAccess
