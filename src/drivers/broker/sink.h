@@ -13,7 +13,7 @@
 /* The destination may be NULL. */
 extern void *broker_sink_open(const BrokerRoute *route, const char *destination,
 							  bool sends_envelope);
-extern void broker_sink_submit(void *connection, Request *request);
+extern void broker_sink_submit(void *connection, Request *original);
 extern void broker_sink_flush(void *connection);
 extern void broker_sink_close(void *connection);
 
