@@ -98,6 +98,7 @@ judge_failure(Sink *sink, Delivery *delivery, const Report *report, Instant now)
 						 delivery->message->key && delivery->queue ? delivery->queue->hash : 0};
 	bool charged = breaker_record(&sink->breaker, report, evidence, now);
 
+	sink->share.throttle_unsaved |= report->outcome == OUTCOME_THROTTLED && sink->share.among > 1;
 	progress_note_error(sink, report->error, report_error_kind(report));
 	alerts_after_failure(sink, delivery->message, now);
 	if (charged)

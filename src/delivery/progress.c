@@ -161,6 +161,8 @@ progress_wanted_at(const Sink *sink)
 
 	if (sink->locked)
 		return NEVER;
+	if (sink->share.throttle_unsaved)
+		return 0;
 	if (sink->progress.answers != NIL)
 		return window_is_empty(&sink->window) ? 0
 											  : sink->progress.first_answer_at + ANSWER_PATIENCE;
@@ -246,6 +248,9 @@ progress_save(Sink *sink, Instant now)
 	calls_hand_on_answers(sink);
 	if (sink->pause_unsaved)
 		sinks_save_pause(sink);
+	if (sink->share.throttle_unsaved)
+		sinks_request(sink->id); /* the other shares reload the sink, and read our retry_at */
+	sink->share.throttle_unsaved = false;
 	progress->saved_ordinal = ordinal;
 	progress->read_when_saved = sink->reader.ordinal;
 	progress->saved_at = now;

@@ -28,6 +28,7 @@ void (*send_on_change)(Sink *sink);
 static dlist_head sending = DLIST_STATIC_INIT(sending);
 static uint64 submitted;
 static uint64 finished;
+static SendCounts counts;
 static int concurrency_share;
 
 void
@@ -85,6 +86,8 @@ allowed_at(Sink *sink, Delivery *delivery, Instant now)
 	if (channel->config.driver->connects_per_request &&
 		!network_has_room(delivery->urgency ? 0 : channel->in_flight))
 		return NEVER;
+	if (now < sink->share.throttled_until)
+		return sink->share.throttled_until;
 	if (delivery->has_turn && sink->breaker.state != BREAKER_THROTTLED)
 		return now;
 
@@ -196,6 +199,24 @@ submit(Sink *sink, Delivery *delivery, Instant now)
 		channel->config.driver->submit(channel->connection, &delivery->request);
 }
 
+static void
+count_requests(const Channel *channel, uint64 requests)
+{
+	counts.all += requests * channel->batch_size;
+	if (channel->config.driver->connects_per_request && channel->batch_size == 1 &&
+		!channel->config.verifier)
+		counts.divisible += requests;
+}
+
+SendCounts
+send_take_counts(void)
+{
+	SendCounts taken = counts;
+
+	counts = (SendCounts){0};
+	return taken;
+}
+
 /* Returns when this sink may send more without any request ending. */
 static Instant
 send_for_sink(Sink *sink)
@@ -229,6 +250,7 @@ send_for_sink(Sink *sink)
 	}
 	if (submitted > submitted_before)
 	{
+		count_requests(sink->channel, submitted - submitted_before);
 		sink->channel->config.driver->flush(sink->channel->connection);
 		FAULT_POINT("sent %s", sink->name);
 		send_on_change(sink);

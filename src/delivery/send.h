@@ -11,4 +11,19 @@ extern void send_consider(Sink *sink);
 extern void send_forget(Sink *sink);
 extern Instant send_ready(void);
 
+/*
+ * Messages sent, with each batch counted as full.  The divisible ones are those that a second
+ * dispatcher would speed up: single HTTP requests.  Batches and brokers cost a dispatcher little
+ * beyond reading the log, which each must do; and after a handover, a sink with a verifier asks
+ * about its whole backlog.
+ */
+typedef struct SendCounts
+{
+	uint64 all;
+	uint64 divisible;
+} SendCounts;
+
+/* Since the last call. */
+extern SendCounts send_take_counts(void);
+
 #endif

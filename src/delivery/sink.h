@@ -57,6 +57,8 @@ typedef struct Share
 	int64 *ahead; /* by lane, the ordinal that earlier shares had reached; NULL if none is ahead */
 	int64 inherited_through; /* they may have sent up to this position, and not recorded it */
 	bool leaving;
+	Instant throttled_until; /* by a Retry-After that another share has got */
+	bool throttle_unsaved;   /* this share has got one, and the others do not know yet */
 } Share;
 
 /* Whether the message is in the share's lanes, and no earlier share has read it. */

@@ -160,7 +160,9 @@ static Sink *
 reload_sink(int32 id)
 {
 	static Statement query = {
-		"SELECT name, kind, options, paused, owner, privileged, saga_outbox.is_misassigned(id, $3)"
+		"SELECT name, kind, options, paused, owner, privileged, saga_outbox.is_misassigned(id, $3),"
+		" (SELECT max(retry_at) FROM saga_outbox.progress"
+		" WHERE sink_id = $1 AND dispatcher <> $2 AND state = 'throttled')"
 		" FROM saga_outbox.sink_definitions WHERE id = $1 AND EXISTS ("
 		"SELECT FROM saga_outbox.progress WHERE sink_id = $1 AND dispatcher = $2 AND NOT released)",
 		{INT4OID, INT4OID, INT4OID}};
@@ -184,6 +186,8 @@ reload_sink(int32 id)
 		sink = add_sink(id, query_text(0, 0));
 	sink->paused = DatumGetBool(query_datum(0, 3)) || sink->pause_unsaved;
 	sink->share.leaving = DatumGetBool(query_datum(0, 6));
+	sink->share.throttled_until =
+		query_value(0, 7).isnull ? 0 : clock_from_wall(DatumGetTimestampTz(query_datum(0, 7)));
 	if (is_new)
 		unsettled = progress_load(sink);
 	channel_recall(sink);
@@ -221,8 +225,14 @@ serve_request(int32 id, bool retry_now)
 		assign_sink(id);
 		sink = reload_sink(id);
 	}
-	if (sink && retry_now)
-		breaker_probe_now(&sink->breaker);
+	if (!sink || !retry_now)
+		return;
+	breaker_probe_now(&sink->breaker);
+	sink->share.throttled_until = 0;
+
+	/* Other shares must not find the old pause in our row when they next reload the sink. */
+	if (sink->breaker.state == BREAKER_THROTTLED)
+		sink->progress.changed = sink->progress.must_save = true;
 }
 
 /*

@@ -17,6 +17,7 @@ typedef struct Dispatcher
 	uint32 news;
 	uint64 answered;
 	Instant halted; /* the followers' halt, once a follower has nothing in flight */
+	int load;       /* a follower's divisible load: see worker/load.h */
 
 	/* A leader's. */
 	TimestampTz earliest_scheduled;

@@ -105,3 +105,24 @@ registry_followers_have_halted(void)
 	SpinLockRelease(&registry->mutex);
 	return all;
 }
+
+void
+registry_publish_load(int divisible)
+{
+	SpinLockAcquire(&registry->mutex);
+	own_entry->load = divisible;
+	SpinLockRelease(&registry->mutex);
+}
+
+int
+registry_followers_load(void)
+{
+	int sum = 0;
+
+	SpinLockAcquire(&registry->mutex);
+	for (int i = 0; i < max_worker_processes; i++)
+		if (is_follower(&registry->dispatchers[i]))
+			sum += registry->dispatchers[i].load;
+	SpinLockRelease(&registry->mutex);
+	return sum;
+}

@@ -20,6 +20,7 @@ static EventSource *sources[MAX_SOURCES];
 static int source_count;
 static int epoll_fd = -1;
 static WaitEventSet *wait_set;
+static Duration time_asleep;
 
 static void
 open_loop(void)
@@ -95,13 +96,24 @@ loop_wait(Instant until)
 	if (!serve_sockets() && until > clock_now())
 	{
 		WaitEvent event;
+		Instant started = clock_now();
+		int count = WaitEventSetWait(wait_set, clock_ms_until(until), &event, 1, PG_WAIT_EXTENSION);
 
-		if (WaitEventSetWait(wait_set, clock_ms_until(until), &event, 1, PG_WAIT_EXTENSION) == 1 &&
-			(event.events & WL_SOCKET_READABLE))
+		time_asleep += clock_now() - started;
+		if (count == 1 && (event.events & WL_SOCKET_READABLE))
 			serve_sockets();
 	}
 	else if (!PostmasterIsAlive())
 		proc_exit(1);
 	ResetLatch(MyLatch);
 	serve_timers();
+}
+
+Duration
+loop_take_time_asleep(void)
+{
+	Duration taken = time_asleep;
+
+	time_asleep = 0;
+	return taken;
 }

@@ -20,4 +20,7 @@ extern void loop_add_source(EventSource *source);
 extern bool loop_watch(const EventSource *source, int fd, uint32 old_events, uint32 new_events);
 extern void loop_wait(Instant until);
 
+/* How long loop_wait() has slept since the last call. */
+extern Duration loop_take_time_asleep(void);
+
 #endif

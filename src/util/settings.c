@@ -81,9 +81,10 @@ settings_define(void)
 							   "How long inbox claims, barriers and saga keys are kept.",
 							   "Empty means for ever.", &idempotency_retention_text, "", PGC_SUSET,
 							   0, check_optional_duration, assign_idempotency_retention, NULL);
-	DefineCustomIntVariable(
-		"saga_outbox.dispatchers", "Workers per database that deliver messages.", NULL,
-		&setting_dispatchers, 1, 1, MAX_DISPATCHERS, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("saga_outbox.dispatchers",
+							"Workers per database that deliver messages.",
+							"0 means as many as the load needs.", &setting_dispatchers, 0, 0,
+							MAX_DISPATCHERS, PGC_SUSET, 0, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"saga_outbox.max_executors", "Most workers per database that run sagas and SQL sinks.",
 		NULL, &setting_max_executors, 4, 1, MAX_EXECUTORS, PGC_SUSET, 0, NULL, NULL, NULL);

@@ -10,7 +10,7 @@ extern Duration setting_retention;
 extern Duration setting_backlog_alert_after;
 extern Duration setting_idempotency_retention; /* NEVER unless it is set */
 extern int setting_max_payload_size;
-extern int setting_dispatchers;
+extern int setting_dispatchers; /* 0 for automatic */
 extern int setting_max_executors;
 extern char *setting_allowed_hosts;
 extern char *setting_acting_for;

@@ -5,6 +5,7 @@
 #include "log/fence.h"
 #include "shared/registry.h"
 #include "storage/catalog.h"
+#include "worker/load.h"
 #include "worker/role.h"
 
 static LogFacts facts;
@@ -59,6 +60,10 @@ after_commit(const Agenda *agenda, bool more_to_feed)
 static Instant
 end_turn(bool may_work)
 {
+	Load sample;
+
+	if (load_sample(&sample))
+		registry_publish_load(sample.divisible);
 	registry_answer(ticket_saved);
 	return NEVER;
 }

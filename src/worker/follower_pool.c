@@ -5,7 +5,9 @@
 #include "shared/registry.h"
 #include "shared/workers.h"
 #include "util/settings.h"
+#include "worker/autoscale.h"
 #include "worker/follower_pool.h"
+#include "worker/load.h"
 
 /* After a follower has ended unasked, or found no worker slot. */
 #define START_PAUSE SECONDS(2)
@@ -15,6 +17,8 @@
 
 static BackgroundWorkerHandle *followers[MAX_DISPATCHERS]; /* by number; NULL if it does not run */
 static Instant next_start_at;
+static Autoscale autoscale;
+static int automatic_size = 1;
 
 static uint32
 running(void)
@@ -59,12 +63,26 @@ start_follower(int number, Instant now)
 	return started;
 }
 
+/* How many dispatchers should run, the leader included. */
+static int
+wanted_size(int size, Instant now)
+{
+	Load own;
+
+	if (load_sample(&own))
+		automatic_size = autoscale_decide(
+			&autoscale, (AutoscaleInput){now, size, Min(load_processors(), MAX_DISPATCHERS),
+										 own.busy, own.divisible + registry_followers_load()});
+	return setting_dispatchers > 0 ? setting_dispatchers : automatic_size;
+}
+
 bool
 followers_tend(void)
 {
 	Instant now = clock_now();
 	bool crowded = registry_is_crowded();
 	Followers before = registry_followers();
+	int wanted = wanted_size(before.size, now);
 	int size = 1;
 
 	reap(before.size, now);
@@ -72,7 +90,7 @@ followers_tend(void)
 		next_start_at = now + PAUSE_AFTER_CROWDING;
 
 	/* The numbers have no holes, so the loss of one follower dismisses those after it. */
-	while (!crowded && size < setting_dispatchers && (followers[size] || start_follower(size, now)))
+	while (!crowded && size < wanted && (followers[size] || start_follower(size, now)))
 		size++;
 	if (size == before.size && running() == before.running)
 		return false;

@@ -17,6 +17,7 @@
 #include "util/fault.h"
 #include "util/ids.h"
 #include "worker/clock_watch.h"
+#include "worker/load.h"
 #include "worker/missing_owners.h"
 #include "worker/pool.h"
 #include "worker/read_only.h"
@@ -221,6 +222,7 @@ round_run(bool closing)
 	Instant ended = clock_now();
 	Duration took = ended - started;
 
+	load_note_round(took);
 	extension_was_absent = access == CATALOG_ABSENT;
 	if (access == CATALOG_BUSY || access == CATALOG_BEING_DROPPED)
 		earliest_round = ended + LOCKED_RETRY;

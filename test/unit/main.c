@@ -50,6 +50,7 @@ main(void)
 	test_allow_lists();
 	test_breaker();
 	test_policy();
+	test_autoscale();
 	test_machine();
 	printf("1..%d\n", count);
 	return failures > 0;

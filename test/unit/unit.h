@@ -10,6 +10,7 @@ extern int random_below(int bound);
 
 extern void test_address(void);
 extern void test_allow_lists(void);
+extern void test_autoscale(void);
 extern void test_breaker(void);
 extern void test_gaps(void);
 extern void test_glob(void);

@@ -39,7 +39,7 @@ sub launch ($class, %options)
 		'shared_buffers = 32MB',
 		'max_connections = 30',
 		'max_prepared_transactions = 20',
-		$ENV{TEST_DISPATCHERS} ? "saga_outbox.dispatchers = $ENV{TEST_DISPATCHERS}" : (),
+		'saga_outbox.dispatchers = ' . ($ENV{TEST_DISPATCHERS} // 1),    # by default it follows the machine's load
 		($options{preload} // 1) ? "shared_preload_libraries = 'saga_outbox'" : (),
 		@{ $options{conf} // [] });
 	$self->start;
