@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/jsonpath.h"
 #include "utils/numeric.h"
 #include "utils/snapmgr.h"
@@ -397,6 +398,8 @@ call_is_stored(const StepState *state)
 {
 	Row row;
 
+	/* The check can fall due within the transaction that has enqueued the call. */
+	CommandCounterIncrement();
 	PushActiveSnapshot(GetLatestSnapshot());
 
 	bool found = fetch_one_logged(&state->message, &row);
