@@ -16,6 +16,10 @@
 
 #define MAX_EMPTIED_POSITIONS 10000000
 
+#ifdef USE_ASSERT_CHECKING
+TransactionId log_appended_in;
+#endif
+
 /* Looks at the tables for what a running dispatcher would have published. */
 LogFacts
 log_survey(void)
@@ -118,10 +122,15 @@ log_append(const Place *place, Row *row)
 {
 	NullableDatum columns[ROW_COLUMNS];
 
+	Assert(
+		TransactionIdIsValid(GetTopTransactionIdIfAny())); /* since before the position was drawn */
 	row_set(row, ROW_LOG_ID, UUIDPGetDatum(&place->log_id));
 	row_to_columns(row, columns);
 	table_write_row(catalog()->segments[place->segment], NULL, columns, ROW_COLUMNS);
 	session_wake_at_commit(NEWS_COMMIT);
+#ifdef USE_ASSERT_CHECKING
+	log_appended_in = GetTopTransactionId();
+#endif
 
 	/* The previous release's dispatcher may still run, and cannot hear of an asynchronous commit.
 	 */

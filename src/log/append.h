@@ -12,6 +12,10 @@ typedef struct Place
 	int segment;
 } Place;
 
+#ifdef USE_ASSERT_CHECKING
+extern TransactionId log_appended_in; /* the last of this process's transactions to append */
+#endif
+
 extern LogFacts log_survey(void);
 extern Place log_draw_place(TimestampTz now);
 extern void log_append(const Place *place, Row *row);

@@ -98,6 +98,7 @@ fence_add_chunk(int64 last_ordinal, XLogRecPtr rows_commit_lsn)
 {
 	bool knows_earlier_commits = committing_ordinal == 0;
 
+	Assert(last_ordinal > sendable.newest.ordinal);
 	committing_ordinal = last_ordinal;
 	if (!knows_earlier_commits)
 		return;
@@ -124,6 +125,7 @@ fence_after_commit(void)
 void
 fence_follow(int64 sendable_ordinal)
 {
+	Assert(!registry_is_leader());
 	sendable.ordinal = sendable.newest.ordinal = sendable_ordinal;
 }
 

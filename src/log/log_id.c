@@ -41,6 +41,7 @@ build(uint64 milliseconds, uint64 position, uint64 random)
 pg_uuid_t
 log_id_make(int64 position, TimestampTz time)
 {
+	Assert(position >= 0 && position <= POSITION_END);
 	return build((time - UNIX_EPOCH) / 1000, position,
 				 pg_prng_uint64(&pg_global_prng_state) >> (64 - RANDOM_BITS));
 }

@@ -95,6 +95,7 @@ message_from_row(const Row *row)
 void
 message_release(Message *message)
 {
+	Assert(message->references > 0);
 	if (--message->references == 0)
 		pfree(message);
 }

@@ -10,6 +10,7 @@
 #include "log/chunks.h"
 #include "log/ring.h"
 #include "storage/catalog.h"
+#include "storage/locks.h"
 #include "util/settings.h"
 
 /* One segment is being filled and one is waiting to be emptied. */
@@ -116,7 +117,10 @@ ring_truncate(uint32 segments, int64 through)
 	static Statement query = {"SELECT saga_outbox.truncate_segment($1, $2)", {INT4OID, INT8OID}};
 
 	for (int i = 0; i < SEGMENT_COUNT; i++)
-		if (segments & 1U << i)
-			query_run(&query,
-					  ARGUMENTS(argument(Int32GetDatum(i)), argument(Int64GetDatum(through))));
+	{
+		if (!(segments & 1U << i))
+			continue;
+		Assert(table_is_locked(catalog()->segments[i], AccessExclusiveLock));
+		query_run(&query, ARGUMENTS(argument(Int32GetDatum(i)), argument(Int64GetDatum(through))));
+	}
 }

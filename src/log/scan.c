@@ -71,6 +71,7 @@ log_scan_begin(Snapshot snapshot, int segment)
 {
 	LogScan *scan = palloc0(sizeof(LogScan));
 
+	Assert(IsMVCCSnapshot(snapshot) || snapshot == SnapshotSelf);
 	for (int i = 0; i < SEGMENT_COUNT; i++)
 	{
 		if (segment != ALL_SEGMENTS && segment != i)

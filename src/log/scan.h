@@ -15,7 +15,7 @@ typedef struct LogScan LogScan;
 
 extern const char *log_segment_index(int segment);
 
-/* The snapshot must be an MVCC one.  Segments stay locked against truncation until the end. */
+/* Takes an MVCC snapshot or SnapshotSelf.  Segments cannot be truncated until the scan ends. */
 extern LogScan *log_scan_begin(Snapshot snapshot, int segment);
 extern void log_scan_end(LogScan *scan);
 

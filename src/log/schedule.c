@@ -5,8 +5,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "log/schedule.h"
 #include "log/log_id.h"
+#include "log/schedule.h"
 #include "shared/session.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
@@ -121,6 +121,7 @@ schedule_release_due(void)
 	ScanKeyData same_time[2] = {key_equal(1, F_TIMESTAMPTZ_EQ, time)};
 	ScanKeyData later;
 
+	Assert(registry_is_leader());
 	ScanKeyInit(&same_time[1], 2, BTGreaterEqualStrategyNumber, F_INT8GE,
 				Int64GetDatum(bookmark.position));
 	ScanKeyInit(&later, 1, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT, time);

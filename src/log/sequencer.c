@@ -2,9 +2,11 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
+#include "access/xact.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "log/append.h"
 #include "log/fence.h"
 #include "log/gaps.h"
 #include "log/sequencer.h"
@@ -93,6 +95,8 @@ sequencer_pass(Snapshot snapshot)
 					.end = POSITION_END};
 	Spans found;
 
+	Assert(registry_is_leader());
+	Assert(!TransactionIdIsCurrentTransactionId(log_appended_in));
 	if (size > 0)
 		memcpy(view.running, snapshot->xip, size);
 	spans_init(&found);
@@ -102,6 +106,7 @@ sequencer_pass(Snapshot snapshot)
 	log_scan_end(pass.scan);
 	if (found.count > 0)
 	{
+		Assert(found.items[0].lo >= last_chunk.lowest_open);
 		last_chunk.last_ordinal += spans_size(&found);
 		last_chunk.lowest_open = gaps_lowest_open(&gaps);
 		last_chunk.highest = Max(last_chunk.highest, found.items[found.count - 1].hi - 1);

@@ -6,8 +6,8 @@
 #include "utils/snapmgr.h"
 
 #include "log/chunks.h"
-#include "log/topic_counts.h"
 #include "log/filter.h"
+#include "log/topic_counts.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
 
@@ -86,6 +86,7 @@ topic_counts_take_if_due(int64 sequenced_after, int64 last_ordinal)
 					  .entrysize = sizeof(TopicCount),
 					  .hcxt = CurrentMemoryContext};
 
+	Assert(chunks_last(GetActiveSnapshot()).last_ordinal == last_ordinal);
 	for (int64 block = sequenced_after / BLOCK_SIZE; block < last_ordinal / BLOCK_SIZE; block++)
 	{
 		int64 after = block * BLOCK_SIZE;

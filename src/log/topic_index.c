@@ -72,6 +72,7 @@ topic_index_add(TopicIndex *index, const Filter *filter, void *owner)
 	MemoryContext caller = MemoryContextSwitchTo(index->context);
 	ListCell *cell;
 
+	Assert(hash_get_num_entries(index->cache) == 0);
 	if (has_wildcard(filter))
 	{
 		index->wildcard_filters = lappend(index->wildcard_filters, unconstify(Filter *, filter));

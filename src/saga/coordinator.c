@@ -93,6 +93,7 @@ act_on_change(Run *run, const Progression *before)
 {
 	SagaState state = run->progression.state;
 
+	Assert(run_may_change(run));
 	run->changed = true;
 	if (machine_is_aborting(&run->progression) && !machine_is_aborting(before))
 		family_cancel_children(run);
@@ -392,6 +393,7 @@ coordinator_intervene(Run *run, EventKind kind, const char *note, Jsonb *result)
 	Progression before = run->progression;
 	int count = run->definition->step_count;
 
+	Assert(kind >= EVENT_CANCEL);
 	before.steps =
 		memcpy(palloc(count * sizeof(StepState)), before.steps, count * sizeof(StepState));
 	if (!machine_apply(run->definition, &run->progression, &(Event){kind}))

@@ -27,6 +27,8 @@ damage_explains(const ErrorData *error)
 void
 damage_set_aside(const pg_uuid_t *id, const char *cause)
 {
+	Assert(run_is_locked_by_us(id));
+
 	Jsonb *news =
 		DatumGetJsonbP(OidFunctionCall2(catalog_function("set_saga_aside"), UUIDPGetDatum(id),
 										CStringGetTextDatum(text_clip(cause, MAX_DETAIL_SIZE))));
@@ -108,7 +110,7 @@ damage_resume(Run *run)
 {
 	ListCell *cell;
 
-	Assert(run->set_aside_from != NULL);
+	Assert(run->set_aside_from && run_is_locked_by_us(&run->id));
 	run_read_progression(run, run->set_aside_from);
 	run->set_aside_from = run->last_error = NULL;
 	run_log(run, NO_STEP, 0, 0, event_names[EVENT_RETRY], NULL);

@@ -5,6 +5,7 @@
 
 #include "saga/answer.h"
 #include "saga/mail.h"
+#include "saga/run.h"
 #include "shared/session.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
@@ -207,6 +208,7 @@ take_from(Oid table, const char *index, const pg_uuid_t *saga)
 List *
 mail_take(const pg_uuid_t *saga)
 {
+	Assert(run_is_locked_by_us(saga));
 	return take_from(catalog()->saga_mail, "saga_mail_saga", saga);
 }
 

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
 #include "storage/lmgr.h"
@@ -74,6 +75,22 @@ run_lock_tag(const pg_uuid_t *id)
 	return lock_tag(LOCK_SPACE_SAGA, lock_id(id));
 }
 
+/* For assertions. */
+bool
+run_is_locked_by_us(const pg_uuid_t *id)
+{
+	return lock_is_held(LOCK_SPACE_SAGA, lock_id(id), ExclusiveLock);
+}
+
+/* For assertions: the run is new, or we have its lock, or our uncommitted row stands in for that.
+ */
+bool
+run_may_change(const Run *run)
+{
+	return !run->stored || run_is_locked_by_us(&run->id) ||
+		   TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(run->stored->t_data));
+}
+
 static GuardedRow
 row_of(const pg_uuid_t *id)
 {
@@ -87,6 +104,7 @@ run_is_held(const pg_uuid_t *id)
 {
 	GuardedRow row = row_of(id);
 
+	Assert(run_is_locked_by_us(id));
 	return TransactionIdIsValid(guarded_row_writer(&row));
 }
 
@@ -336,6 +354,7 @@ digest_of(Jsonb *json)
 const pg_uuid_t *
 run_claim_key(const Run *run)
 {
+	Assert(!run->stored);
 	if (!run->key)
 		return &run->id;
 
@@ -453,6 +472,8 @@ write_row(const Run *run, TimestampTz now)
 		[RUN_SAVED_AT] = time_or_null(now),
 	};
 
+	Assert(run_may_change(run));
+	Assert(run->set_aside_from || machine_is_consistent(run->definition, progression));
 	table_write_row(catalog()->saga_runs, run->stored ? &run->stored->t_self : NULL, columns,
 					RUN_COLUMNS);
 }
@@ -493,6 +514,7 @@ run_log_with_kind(Run *run, int step, Op op, int attempt, const char *outcome, c
 		argument_text(error_kind),
 	};
 
+	Assert(run_may_change(run));
 	table_write_row(catalog()->saga_entries, NULL, columns, lengthof(columns));
 	run->changed = true;
 }

@@ -66,6 +66,8 @@ extern bool run_lock(const pg_uuid_t *id, bool wait);
 extern bool run_is_held(const pg_uuid_t *id);
 extern Run *run_lock_and_reread(Run *run);
 extern void run_unlock(Run *run);
+extern bool run_is_locked_by_us(const pg_uuid_t *id);
+extern bool run_may_change(const Run *run);
 
 /* Around a step's function, which may act on its own saga.  The second says whether it may have. */
 extern void run_enter_function(Run *run);

@@ -8,6 +8,8 @@
 #include "miscadmin.h"
 #include "storage/lock.h"
 
+#include "util/compat.h"
+
 typedef enum LockSpace
 {
 	LOCK_SPACE_KEY = 0x5B01,
@@ -35,6 +37,24 @@ lock_acquire(LockSpace space, uint64 id, LOCKMODE mode, bool wait)
 	LOCKTAG tag = lock_tag(space, id);
 
 	return LockAcquire(&tag, mode, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+/* These two are for assertions. */
+static inline bool
+lock_is_held(LockSpace space, uint64 id, LOCKMODE mode)
+{
+	LOCKTAG tag = lock_tag(space, id);
+
+	return compat_lock_is_held(&tag, mode);
+}
+
+static inline bool
+table_is_locked(Oid table, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, table);
+	return compat_lock_is_held(&tag, mode);
 }
 
 #endif

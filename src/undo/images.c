@@ -65,6 +65,8 @@ images_add(const Membership *member, const Image *image)
 		[IMAGE_AFTER] = {PointerGetDatum(image->after), !image->after},
 	};
 
+	/* The lock keeps the global transaction from being decided before this image commits. */
+	Assert(membership_is_locked(&member->gid, ShareLock));
 	table_write_row(catalog()->undo_images, NULL, columns, IMAGE_COLUMNS);
 }
 

@@ -59,10 +59,23 @@ follow_transactions(void)
 	following = true;
 }
 
+static uint64
+lock_id(const pg_uuid_t *gid)
+{
+	return hash_bytes_extended(gid->data, UUID_LEN, 0);
+}
+
 static LOCKTAG
 tag_of(const pg_uuid_t *gid)
 {
-	return lock_tag(LOCK_SPACE_UNDO, hash_bytes_extended(gid->data, UUID_LEN, 0));
+	return lock_tag(LOCK_SPACE_UNDO, lock_id(gid));
+}
+
+/* For assertions. */
+bool
+membership_is_locked(const pg_uuid_t *gid, LOCKMODE mode)
+{
+	return lock_is_held(LOCK_SPACE_UNDO, lock_id(gid), mode);
 }
 
 static GuardedRow
@@ -90,6 +103,7 @@ read_decision(const pg_uuid_t *gid)
 	Datum values[BARRIER_COLUMNS];
 	bool nulls[BARRIER_COLUMNS];
 
+	Assert(membership_is_locked(gid, ShareLock) || membership_is_locked(gid, ExclusiveLock));
 	if (!table_find_row(row.table, row.index, SnapshotSelf, row.keys, row.key_count, values, nulls,
 						lengthof(values)))
 		return DECIDED_NOTHING;
@@ -182,5 +196,6 @@ membership_unlock(const pg_uuid_t *gid)
 {
 	LOCKTAG tag = tag_of(gid);
 
+	Assert(membership_is_locked(gid, ExclusiveLock));
 	LockRelease(&tag, ExclusiveLock, false);
 }

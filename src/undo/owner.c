@@ -21,6 +21,7 @@ owner_assume(Relation table)
 void
 owner_restore(FormerRights former)
 {
+	Assert(InSecurityRestrictedOperation());
 	AtEOXact_GUC(false, former.settings_level);
 	SetUserIdAndSecContext(former.user, former.restrictions);
 }

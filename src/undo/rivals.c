@@ -30,6 +30,8 @@ rivals_exist(ResultRelInfo *target, EState *state, TupleTableSlot *row, TupleTab
 		const FormData_pg_index *facts = index->rd_index;
 		ItemPointerData found;
 
+		Assert(!facts->indisunique || facts->indisexclusion ||
+			   target->ri_IndexRelationInfo[i]->ii_UniqueProcs);
 		if ((facts->indisunique || facts->indisexclusion) && facts->indimmediate &&
 			facts->indisready && find_conflict(target, state, row, index, &found) &&
 			!(replaced && ItemPointerEquals(&found, &replaced->tts_tid)))

@@ -24,9 +24,11 @@
 #if PG_VERSION_NUM >= 170000
 #define compat_create_wait_set(events) CreateWaitEventSet(NULL, events)
 #define COMPAT_AT_SET_EXPRESSION AT_SetExpression
+#define compat_lock_is_held(tag, mode) LockHeldByMe(tag, mode, false)
 #else
 #define compat_create_wait_set(events) CreateWaitEventSet(TopMemoryContext, events)
 #define COMPAT_AT_SET_EXPRESSION ((AlterTableType) -1)
+#define compat_lock_is_held LockHeldByMe
 #endif
 
 #if PG_VERSION_NUM >= 180000
