@@ -59,7 +59,7 @@ BEGIN ATOMIC
 	SELECT saga_outbox.sync() WHERE current_setting('transaction_isolation') = 'read committed';
 END;
 
--- Every change to a sink or its parked rows begins here: see src/delivery/sinks.c.
+-- Every change to a sink or its parked rows begins here: see src/delivery/sink.h.
 CREATE FUNCTION saga_outbox.begin_change(name text, retry_now boolean DEFAULT false)
 RETURNS saga_outbox.sink_definitions
 LANGUAGE plpgsql AS $$

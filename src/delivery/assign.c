@@ -3,7 +3,7 @@
 #include "utils/memutils.h"
 
 #include "delivery/assign.h"
-#include "delivery/sinks.h"
+#include "delivery/channel.h"
 #include "shared/registry.h"
 #include "util/fault.h"
 
@@ -29,9 +29,9 @@ assign_review(void)
 	reviewed = followers;
 
 	foreach(cell, locked_sinks)
-		if (sinks_try_lock(lfirst_int(cell)))
+		if (sink_try_lock(lfirst_int(cell)))
 		{
-			sinks_request(lfirst_int(cell));
+			sink_request(lfirst_int(cell));
 			locked_sinks = foreach_delete_current(locked_sinks, cell);
 			any = true;
 		}
@@ -51,7 +51,8 @@ assign_sink(int32 id)
 							  {INT4OID, INT4OID, INT4OID}};
 	Followers followers = registry_followers();
 
-	if (sinks_try_lock(id))
+	Assert(registry_is_leader() && !sink_find(id));
+	if (sink_try_lock(id))
 	{
 		query_run(&query,
 				  ARGUMENTS(argument(Int32GetDatum(id)), argument(Int32GetDatum(followers.size)),
@@ -66,7 +67,13 @@ assign_sink(int32 id)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Its progress must have been saved in this transaction, and no request be in flight. */
+bool
+assign_can_release(const Sink *sink)
+{
+	return sink->leaving && !sink->locked && channel_is_quiet(sink);
+}
+
+/* The caller saves the progress in this transaction first, and forgets the sink afterwards. */
 void
 assign_release(Sink *sink)
 {
@@ -74,10 +81,10 @@ assign_release(Sink *sink)
 		"UPDATE saga_outbox.progress SET released = true WHERE sink_id = $1 AND dispatcher = $2",
 		{INT4OID, INT4OID}};
 
+	Assert(assign_can_release(sink) && sink_lock_is_held(sink->id));
 	query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
 								argument(Int32GetDatum(registry_own_number()))));
 	FAULT_POINT("share_released %s", sink->name);
 	registry_note_handover();
-	sinks_request(sink->id);
-	sinks_forget(sink);
+	sink_request(sink->id);
 }

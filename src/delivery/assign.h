@@ -16,6 +16,8 @@ extern bool assign_review(void);
 extern void assign_sink(int32 id);
 extern bool assign_awaits_lock(void);
 
+/* For the holder of a share. */
+extern bool assign_can_release(const Sink *sink);
 extern void assign_release(Sink *sink);
 
 #endif

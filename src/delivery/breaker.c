@@ -100,3 +100,24 @@ breaker_probe_now(Breaker *breaker)
 	breaker->pause = 0;
 	breaker->next_probe_at = 0;
 }
+
+/* Takes over from an earlier dispatcher. */
+void
+breaker_restore(Breaker *breaker, BreakerState state, Instant now, Instant retry_at)
+{
+	breaker->state = state;
+	breaker->opened_at = now;
+	breaker->next_probe_at = retry_at;
+}
+
+void
+breaker_limit_pause(Breaker *breaker, Duration max_pause)
+{
+	breaker->max_pause = max_pause;
+}
+
+void
+breaker_reset(Breaker *breaker)
+{
+	*breaker = (Breaker){.max_pause = breaker->max_pause};
+}

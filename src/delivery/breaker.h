@@ -1,9 +1,14 @@
 /*
- * Tells a sink that is down from messages that are poisoned.  It touches
- * no server state.
+ * Tells a sink that is down from messages that are poisoned.  It touches no server state.
  *
  * While the breaker is open the backlog stays in the log, failures are not charged to messages, and
  * single probes go out at growing intervals.  Any sign that the receiver works closes it.
+ *
+ *   CLOSED --- first attempts fail on several keys ---> FAILING -------+
+ *   CLOSED --- the receiver cannot be reached --------> UNREACHABLE ---+--- it works ---> CLOSED
+ *   any ------ the receiver asks for a pause ---------> THROTTLED ---- the next send ---> CLOSED
+ *
+ * Each failed probe decides anew between FAILING and UNREACHABLE.
  */
 #ifndef DELIVERY_BREAKER_H
 #define DELIVERY_BREAKER_H
@@ -47,5 +52,8 @@ extern bool breaker_record(Breaker *breaker, const Report *report, Evidence evid
 extern Instant breaker_allows_at(const Breaker *breaker, bool untried_message);
 extern void breaker_note_send(Breaker *breaker, Instant now);
 extern void breaker_probe_now(Breaker *breaker);
+extern void breaker_restore(Breaker *breaker, BreakerState state, Instant now, Instant retry_at);
+extern void breaker_limit_pause(Breaker *breaker, Duration max_pause);
+extern void breaker_reset(Breaker *breaker);
 
 #endif

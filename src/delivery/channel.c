@@ -6,8 +6,8 @@
 #include "utils/resowner.h"
 
 #include "delivery/channel.h"
-#include "delivery/progress.h"
 #include "delivery/secrets.h"
+#include "delivery/status.h"
 #include "shared/registry.h"
 
 #define REVIEW_INTERVAL SECONDS(2)
@@ -29,11 +29,11 @@ channel_close_drained(Sink *sink)
 {
 	ListCell *cell;
 
-	foreach(cell, sink->old_channels)
+	foreach(cell, sink->channels.retired)
 		if (((Channel *) lfirst(cell))->in_flight == 0)
 		{
 			close_channel(lfirst(cell));
-			sink->old_channels = foreach_delete_current(sink->old_channels, cell);
+			sink->channels.retired = foreach_delete_current(sink->channels.retired, cell);
 		}
 }
 
@@ -43,7 +43,7 @@ channel_is_quiet(const Sink *sink)
 {
 	ListCell *cell;
 
-	foreach(cell, sink->old_channels)
+	foreach(cell, sink->channels.retired)
 		if (((Channel *) lfirst(cell))->in_flight > 0)
 			return false;
 	return !sink->channel || sink->channel->in_flight == 0;
@@ -57,14 +57,14 @@ channel_close_all(Sink *sink)
 
 	if (sink->channel)
 		close_channel(sink->channel);
-	foreach(cell, sink->old_channels)
+	foreach(cell, sink->channels.retired)
 		close_channel(lfirst(cell));
 }
 
 void
 channel_recall(Sink *sink)
 {
-	if (sink_has_takers(sink))
+	if (sink_has_consumers(sink))
 		sink->channel->config.driver->recall(sink->channel->connection);
 }
 
@@ -77,7 +77,7 @@ retire_channel(Sink *sink)
 
 	MemoryContext caller = MemoryContextSwitchTo(sink->context);
 
-	sink->old_channels = lappend(sink->old_channels, sink->channel);
+	sink->channels.retired = lappend(sink->channels.retired, sink->channel);
 	MemoryContextSwitchTo(caller);
 	sink->channel = NULL;
 	breaker_probe_now(&sink->breaker);
@@ -100,8 +100,8 @@ open_channel(Sink *sink, const Driver *driver, Jsonb *options)
 	SinkFacts facts = {driver,
 					   sink->id,
 					   sink->name,
-					   sink->setup.owner,
-					   sink->setup.privileged,
+					   sink->channels.setup.owner,
+					   sink->channels.setup.privileged,
 					   config->verifier != NULL,
 					   config->policy.timeout};
 
@@ -110,7 +110,7 @@ open_channel(Sink *sink, const Driver *driver, Jsonb *options)
 		config->concurrency = (config->concurrency + registry_own_number()) / sink->share.among;
 
 	/* A file may hold something else than when the options were set. */
-	if (sink->reads_files)
+	if (sink->channels.reads_files)
 		config_check(config, &facts);
 	channel->batch_size = driver->batch_size ? driver->batch_size(config->driver_config) : 1;
 	if (config->verifier)
@@ -127,8 +127,9 @@ install_channel(Sink *sink, Channel *channel)
 	retire_channel(sink);
 	MemoryContextSetParent(channel->context, sink->context);
 	sink->channel = channel;
-	sink->breaker.max_pause = channel->config.policy.max_backoff;
-	sink->rate = (TokenBucket){rate > 0 ? USECS_PER_SEC / rate : 0, 1 + rate * RATE_BURST_SECONDS};
+	breaker_limit_pause(&sink->breaker, channel->config.policy.max_backoff);
+	channel->rate =
+		(TokenBucket){rate > 0 ? USECS_PER_SEC / rate : 0, 1 + rate * RATE_BURST_SECONDS};
 }
 
 static bool
@@ -140,10 +141,10 @@ are_equal(Jsonb *a, Jsonb *b)
 static void
 open_if_changed(Sink *sink)
 {
-	const Driver *driver = driver_find(sink->setup.kind);
-	Jsonb *resolved = config_resolve(driver, sink->setup.options);
+	const Driver *driver = driver_find(sink->channels.setup.kind);
+	Jsonb *resolved = config_resolve(driver, sink->channels.setup.options);
 
-	sink->reads_files = !are_equal(resolved, sink->setup.options);
+	sink->channels.reads_files = !are_equal(resolved, sink->channels.setup.options);
 	if (!sink->channel || !are_equal(resolved, sink->channel->options))
 		install_channel(sink, open_channel(sink, driver, resolved));
 }
@@ -154,8 +155,8 @@ try_to_open(Sink *sink)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ResourceOwner resources = CurrentResourceOwner;
-	bool was_misconfigured = sink->misconfigured;
 
+	Assert(IsTransactionState());
 	BeginInternalSubTransaction(NULL);
 	PG_TRY();
 	{
@@ -170,21 +171,20 @@ try_to_open(Sink *sink)
 
 		FlushErrorState();
 		RollbackAndReleaseCurrentSubTransaction();
-		if (strncmp(error, sink->progress.last_error, sizeof(sink->progress.last_error) - 1) != 0)
-			progress_note_error(sink, error, error);
+		if (strncmp(error, sink->status.last_error, sizeof(sink->status.last_error) - 1) != 0)
+			status_note_error(sink, error, error);
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(caller);
 	CurrentResourceOwner = resources;
-	sink->misconfigured = !sink->channel;
-	sink->progress.changed |= sink->misconfigured != was_misconfigured;
-	sink->review_at = clock_now() + REVIEW_INTERVAL;
+	status_note_configuration(sink, sink->channel != NULL);
+	sink->channels.review_at = clock_now() + REVIEW_INTERVAL;
 }
 
 void
 channel_configure(Sink *sink, const SinkSetup *setup)
 {
-	SinkSetup *own = &sink->setup;
+	SinkSetup *own = &sink->channels.setup;
 
 	if (!own->options || own->owner != setup->owner || own->privileged != setup->privileged ||
 		!are_equal(own->options, setup->options))
@@ -199,7 +199,7 @@ channel_configure(Sink *sink, const SinkSetup *setup)
 						   setup->privileged};
 		MemoryContextSwitchTo(caller);
 	}
-	if (!sink->channel || sink->reads_files)
+	if (!sink->channel || sink->channels.reads_files)
 		try_to_open(sink);
 }
 
@@ -207,6 +207,6 @@ channel_configure(Sink *sink, const SinkSetup *setup)
 void
 channel_review(Sink *sink, Instant now)
 {
-	if (now >= sink->review_at && (!sink->channel || sink->reads_files))
+	if (now >= sink->channels.review_at && (!sink->channel || sink->channels.reads_files))
 		try_to_open(sink);
 }

@@ -1,49 +1,26 @@
 #include "postgres.h"
 
+#include "delivery/alarms.h"
 #include "delivery/alerts.h"
-#include "delivery/channel.h"
 #include "delivery/assign.h"
+#include "delivery/channel.h"
 #include "delivery/delivery.h"
 #include "delivery/feed.h"
+#include "delivery/lookahead.h"
+#include "delivery/next_round.h"
 #include "delivery/parking.h"
 #include "delivery/progress.h"
+#include "delivery/reload.h"
+#include "delivery/retention.h"
 #include "delivery/retries.h"
 #include "delivery/send.h"
-#include "delivery/sinks.h"
-#include "delivery/lookahead.h"
 #include "delivery/withdrawals.h"
 #include "log/sequencer.h"
 
 /* A committing transaction wakes us just before it releases its locks. */
 #define LOCKED_SINK_POLL MILLISECONDS(10)
 
-static Instant round_wanted_at;
-static bool taking_more;
 static int busy_sinks; /* as of the last round */
-
-static void
-want_round_by(Instant at)
-{
-	round_wanted_at = Min(round_wanted_at, at);
-}
-
-static bool
-can_be_released(const Sink *sink)
-{
-	return sink->share.leaving && !sink->locked && channel_is_quiet(sink);
-}
-
-static void
-note_needs(Sink *sink)
-{
-	want_round_by(progress_wanted_at(sink));
-	if (alerts_are_waiting(sink) || can_be_released(sink))
-		want_round_by(0);
-	if (!taking_more)
-		return;
-	want_round_by(feed_is_wanted(sink) ? 0 : retries_wanted_at(sink));
-	want_round_by(lookahead_wanted_at(sink));
-}
 
 static bool
 must_evict_window(Sink *sink)
@@ -53,7 +30,7 @@ must_evict_window(Sink *sink)
 
 	const Delivery *oldest = dlist_head_element(Delivery, member, &sink->window.from_log);
 
-	return (oldest->restored ? 1 : oldest->ordinal) <= evict_through;
+	return (oldest->restored ? 1 : oldest->ordinal) <= retention_evict_through();
 }
 
 /* Both loading and feeding decide by the parked rows, so those are brought up to date first. */
@@ -80,13 +57,14 @@ save_if_due(Sink *sink, DeliveryRound round, Instant now)
 	if (round.review)
 	{
 		parking_review(sink);
-		alerts_review(sink, now);
+		alerts_report_dead_letters(sink, false, now);
+		alarms_review(sink);
 	}
-	if (!round.take_more || can_be_released(sink))
-		alerts_report_dead_letters(sink);
-	alerts_sound_alarms(sink);
-	if (sink->progress.must_save || can_be_released(sink) ||
-		(round.save_all && sink->progress.changed) || progress_wanted_at(sink) <= now)
+	if (!round.take_more || assign_can_release(sink))
+		alerts_report_dead_letters(sink, true, now);
+	alarms_sound(sink);
+	if (sink->status.must_save || assign_can_release(sink) ||
+		(round.save_all && sink->status.changed) || progress_wanted_at(sink) <= now)
 		progress_save(sink, now);
 }
 
@@ -95,7 +73,7 @@ tend_channel(Sink *sink, DeliveryRound round, Instant now)
 {
 	if (round.review)
 		channel_review(sink, now);
-	if (!sink_has_takers(sink) || sink->locked)
+	if (!sink_has_consumers(sink) || sink->locked)
 		return;
 	sink->channel->config.driver->collect(sink->channel->connection);
 	if (!round.take_more)
@@ -108,8 +86,6 @@ delivery_run_round(DeliveryRound round)
 {
 	Instant now = clock_now();
 
-	send_on_change = note_needs;
-	taking_more = round.take_more;
 	for (int i = 0; i < list_length(all_sinks); i++)
 		tend_channel(sink_at(i), round, now);
 	if (round.take_more)
@@ -123,14 +99,16 @@ delivery_run_round(DeliveryRound round)
 
 	bool withdrawals_wait = round.take_more && withdrawals_serve();
 
-	round_wanted_at = assign_awaits_lock() || withdrawals_wait ? now + LOCKED_SINK_POLL : NEVER;
+	next_round_reset(round.take_more);
+	if (assign_awaits_lock() || withdrawals_wait)
+		next_round_want_by(now + LOCKED_SINK_POLL);
 	busy_sinks = 0;
 	for (int i = 0; i < list_length(all_sinks); i++)
 	{
 		Sink *sink = sink_at(i);
 
 		if (sink->locked)
-			want_round_by(now + LOCKED_SINK_POLL);
+			next_round_want_by(now + LOCKED_SINK_POLL);
 		else
 			save_if_due(sink, round, now);
 		channel_close_drained(sink);
@@ -138,17 +116,24 @@ delivery_run_round(DeliveryRound round)
 		busy_sinks += !window_is_empty(&sink->window) && !sink_is_stopped(sink);
 	}
 	for (int i = list_length(all_sinks) - 1; i >= 0; i--)
-		if (can_be_released(sink_at(i)))
+		if (assign_can_release(sink_at(i)))
+		{
 			assign_release(sink_at(i));
+			unload_sink(sink_at(i));
+		}
 	alerts_enqueue();
 	for (int i = 0; i < list_length(all_sinks); i++)
-		note_needs(sink_at(i));
+	{
+		/* Parked rows never commit without the progress that goes with them. */
+		Assert(sink_at(i)->locked || !sink_at(i)->status.must_save);
+		next_round_consider(sink_at(i));
+	}
 }
 
 Instant
 delivery_round_wanted_at(void)
 {
-	return round_wanted_at;
+	return next_round_at();
 }
 
 /* The probes of a sink that is down are not worth waiting for, nor are consumers. */
@@ -162,10 +147,10 @@ delivery_in_flight(void)
 		const Sink *sink = sink_at(i);
 		ListCell *cell;
 
-		if (sink_has_takers(sink))
+		if (sink_has_consumers(sink))
 			continue;
 		count += sink->channel && !breaker_is_down(&sink->breaker) ? sink->channel->in_flight : 0;
-		foreach(cell, sink->old_channels)
+		foreach(cell, sink->channels.retired)
 			count += ((Channel *) lfirst(cell))->in_flight;
 	}
 	return count;

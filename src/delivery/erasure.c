@@ -2,12 +2,7 @@
 
 #include "delivery/channel.h"
 #include "delivery/erasure.h"
-
-static int
-compare_ids(const void *a, const void *b)
-{
-	return memcmp(a, b, UUID_LEN);
-}
+#include "delivery/status.h"
 
 static void
 expire_listed(dlist_head *deliveries, const void *ids, size_t count)
@@ -18,7 +13,7 @@ expire_listed(dlist_head *deliveries, const void *ids, size_t count)
 	{
 		Message *message = dlist_container(Delivery, member, each.cur)->message;
 
-		if (bsearch(&message->id, ids, count, UUID_LEN, compare_ids))
+		if (bsearch(&message->id, ids, count, UUID_LEN, uuids_compare))
 			message->expires_at = DT_NOBEGIN;
 	}
 }
@@ -28,7 +23,7 @@ erasure_apply(ArrayType *ids)
 {
 	size_t count = ArrayGetNItems(ARR_NDIM(ids), ARR_DIMS(ids));
 
-	qsort(ARR_DATA_PTR(ids), count, UUID_LEN, compare_ids);
+	qsort(ARR_DATA_PTR(ids), count, UUID_LEN, uuids_compare);
 	for (int i = 0; i < list_length(all_sinks); i++)
 	{
 		Sink *sink = sink_at(i);
@@ -36,8 +31,7 @@ erasure_apply(ArrayType *ids)
 		channel_recall(sink);
 		expire_listed(&sink->window.from_log, ARR_DATA_PTR(ids), count);
 		expire_listed(&sink->window.from_parked, ARR_DATA_PTR(ids), count);
-		strlcpy(sink->progress.last_error, sink->progress.error_kind,
-				sizeof(sink->progress.last_error));
+		status_erase_error(sink);
 	}
 }
 

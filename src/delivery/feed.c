@@ -4,10 +4,11 @@
 #include "utils/snapmgr.h"
 
 #include "delivery/feed.h"
+#include "delivery/lookahead.h"
 #include "delivery/losses.h"
 #include "delivery/parking.h"
+#include "delivery/retention.h"
 #include "delivery/routes.h"
-#include "delivery/lookahead.h"
 #include "log/chunks.h"
 #include "log/fence.h"
 
@@ -20,6 +21,7 @@ typedef struct SinkGroup
 {
 	int reading; /* sinks that still are */
 	int64 ordinal;
+	int64 evict_through;
 	bool any_missing;
 	size_t parked_bytes;
 } SinkGroup;
@@ -34,9 +36,9 @@ typedef struct Offer
 } Offer;
 
 static bool
-is_evicting(const Sink *sink, int64 ordinal)
+is_evicting(const Sink *sink)
 {
-	return ordinal <= evict_through && sink_may_pin_log(sink);
+	return sink->reader.ordinal < retention_evict_through() && sink_may_pin_log(sink);
 }
 
 /* A sink that is down leaves its backlog in the log, except to reach something to probe with. */
@@ -52,10 +54,10 @@ can_be_fed(const Sink *sink, double fraction)
 {
 	if (sink->locked || sink->reader.ordinal >= fence_sendable())
 		return false;
-	if (is_evicting(sink, sink->reader.ordinal + 1))
+	if (is_evicting(sink))
 		return true;
 
-	if (sink->reader.stopped_by != NEVER && (sink_is_stopped(sink) || !may_park(sink)))
+	if (sink_stopped_by(sink) != NEVER && (sink_is_stopped(sink) || !may_park(sink)))
 		return false;
 
 	/* An ordered driver's cursors would pass over what is parked. */
@@ -86,7 +88,7 @@ admit(Sink *sink, Offer *offer)
 }
 
 static void
-withdraw(Offer *offer)
+release_offer(Offer *offer)
 {
 	if (offer->message)
 		message_release(offer->message);
@@ -103,12 +105,13 @@ stop_reading(SinkGroup *group, Sink *sink, int64 ordinal)
 static void
 offer_to_sink(SinkGroup *group, Sink *sink, Offer *offer)
 {
-	bool evicting = is_evicting(sink, offer->ordinal);
+	bool evicting = offer->ordinal <= group->evict_through && sink_may_pin_log(sink);
 	bool behind_parked = !evicting && parking_holds_key(sink, offer->row);
 
 	if (!evicting && (sink_is_stopped(sink) || (behind_parked && !may_park(sink))))
 	{
 		sink->reader.stopped_by = row_due_at(offer->row);
+		sink->reader.stopped_version = sink->parking.version;
 		stop_reading(group, sink, offer->ordinal - 1);
 		return;
 	}
@@ -153,7 +156,7 @@ visit_row(int64 ordinal, const Row *row, void *arg)
 		offer_to_group(group, &offer);
 	else
 		group->any_missing = true;
-	withdraw(&offer);
+	release_offer(&offer);
 	return group->reading > 0 && group->parked_bytes < PARKED_BYTES_PER_GROUP;
 }
 
@@ -175,7 +178,7 @@ read_for_group(Sink **sinks, int candidates, int64 *rows)
 {
 	int64 start = sinks[0]->reader.ordinal;
 	int64 through = Min(start + ROWS_PER_GROUP, fence_sendable());
-	SinkGroup group = {.ordinal = start};
+	SinkGroup group = {.ordinal = start, .evict_through = retention_evict_through()};
 	int64 *read_from = palloc(candidates * sizeof(int64));
 	int count = 0;
 
@@ -183,13 +186,14 @@ read_for_group(Sink **sinks, int candidates, int64 *rows)
 	{
 		Sink *sink = sinks[count];
 
+		Assert(sink_lock_is_held(sink->id));
 		read_from[count] = sink->reader.ordinal;
 		sink->reader.in_group = true;
 		sink->reader.stopped_by = NEVER;
 
 		/* What is evicted must be recorded before a later message of its key is looked at. */
-		if (is_evicting(sink, sink->reader.ordinal + 1))
-			through = Min(through, evict_through);
+		if (is_evicting(sink))
+			through = Min(through, group.evict_through);
 	}
 	group.reading = count;
 	chunks_visit(GetActiveSnapshot(), start, through, visit_row, &group);
@@ -250,6 +254,13 @@ feed_sinks(void)
 	read_for_groups(sinks + first_behind, total - first_behind, &rows);
 }
 
+void
+feed_start_after(Sink *sink, int64 ordinal)
+{
+	sink->reader = (Reader){ordinal, .stopped_by = NEVER};
+	window_note_passed(&sink->window, ordinal);
+}
+
 static bool
 restore_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 {
@@ -262,7 +273,7 @@ restore_row(LogScan *scan, int64 position, HeapTuple tuple, void *arg)
 		parking_add_row(sink, &row, offer.ordinal);
 	else
 		admit(sink, &offer);
-	withdraw(&offer);
+	release_offer(&offer);
 	return true;
 }
 

@@ -6,6 +6,7 @@
 
 extern bool feed_is_wanted(const Sink *sink);
 extern void feed_sinks(void);
+extern void feed_start_after(Sink *sink, int64 ordinal);
 extern void feed_restore(Sink *sink, const Spans *positions);
 
 #endif

@@ -28,7 +28,7 @@ typedef struct Floor
 static Floor *
 find(const Sink *sink, const char *key)
 {
-	return key && sink->parking.floors ? floor_table_lookup(sink->parking.floors, key) : NULL;
+	return key && sink->floors ? floor_table_lookup(sink->floors, key) : NULL;
 }
 
 int64
@@ -49,13 +49,13 @@ floors_set(Sink *sink, const char *key, int64 position)
 	Assert(sink->parking.verdicts == NIL);
 	if (!floor)
 	{
-		if (sink->parking.floors && sink->parking.floors->members >= MOST_FLOORS)
+		if (sink->floors && sink->floors->members >= MOST_FLOORS)
 			floors_forget(sink);
-		if (!sink->parking.floors)
-			sink->parking.floors = floor_table_create(
+		if (!sink->floors)
+			sink->floors = floor_table_create(
 				AllocSetContextCreate(sink->context, "floors", ALLOCSET_SMALL_SIZES), 8, NULL);
-		floor = floor_table_insert(sink->parking.floors,
-								   MemoryContextStrdup(sink->parking.floors->ctx, key), &found);
+		floor =
+			floor_table_insert(sink->floors, MemoryContextStrdup(sink->floors->ctx, key), &found);
 	}
 	floor->position = position;
 }
@@ -74,7 +74,7 @@ floors_lower(Sink *sink, const char *key, int64 position)
 void
 floors_forget(Sink *sink)
 {
-	if (sink->parking.floors)
-		MemoryContextDelete(sink->parking.floors->ctx);
-	sink->parking.floors = NULL;
+	if (sink->floors)
+		MemoryContextDelete(sink->floors->ctx);
+	sink->floors = NULL;
 }

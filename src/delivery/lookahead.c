@@ -2,8 +2,8 @@
 
 #include "utils/snapmgr.h"
 
-#include "delivery/parking.h"
 #include "delivery/lookahead.h"
+#include "delivery/parking.h"
 #include "log/fence.h"
 
 #define CHECK_INTERVAL MILLISECONDS(100)
@@ -18,20 +18,27 @@ static bool
 can_search(const Sink *sink)
 {
 	return !lookahead_has_found(sink) &&
-		   Max(sink->reader.searched, sink->reader.ordinal) < fence_sendable();
+		   Max(sink->lookahead.searched, sink->reader.ordinal) < fence_sendable();
 }
 
-/* The longer the way, the more rarely it is gone again. */
+void
+lookahead_restart(Sink *sink)
+{
+	sink->lookahead.searched = 0;
+}
+
+/* The longer the last search was, the longer it is until the next. */
 static void
 restart_search_if_due(Sink *sink, Instant now)
 {
-	Reader *reader = &sink->reader;
+	Lookahead *lookahead = &sink->lookahead;
 
-	if (!reader->key_came_free || now < reader->search_again_at || can_search(sink))
+	if (!lookahead->key_came_free || now < lookahead->search_again_at || can_search(sink))
 		return;
-	reader->search_again_at = now + REST_PER_ROW * Max(reader->searched - reader->ordinal, 0);
-	reader->searched = 0;
-	reader->key_came_free = false;
+	lookahead->search_again_at =
+		now + REST_PER_ROW * Max(lookahead->searched - sink->reader.ordinal, 0);
+	lookahead->key_came_free = false;
+	lookahead_restart(sink);
 }
 
 static bool
@@ -51,16 +58,16 @@ visit_row(int64 ordinal, const Row *row, void *arg)
 {
 	Sink *sink = arg;
 
-	sink->reader.searched = ordinal;
+	sink->lookahead.searched = ordinal;
 	if (row && share_takes(&sink->share, row, ordinal) && is_free(sink, row))
-		sink->reader.free_ordinal = ordinal;
+		sink->lookahead.free_ordinal = ordinal;
 	return !lookahead_has_found(sink);
 }
 
 static void
 search(Sink *sink)
 {
-	int64 start = Max(sink->reader.searched, sink->reader.ordinal);
+	int64 start = Max(sink->lookahead.searched, sink->reader.ordinal);
 
 	chunks_visit(GetActiveSnapshot(), start, Min(start + ROWS_PER_LOOK, fence_sendable()),
 				 visit_row, sink);
@@ -79,7 +86,7 @@ is_starved(Sink *sink)
 static bool
 lacks_probe(Sink *sink)
 {
-	if (sink_is_stopped(sink) || sink->reader.stopped_by == NEVER ||
+	if (sink_is_stopped(sink) || sink_stopped_by(sink) == NEVER ||
 		sink->breaker.state == BREAKER_CLOSED)
 		return false;
 	if (sink->breaker.state != BREAKER_FAILING)
@@ -95,23 +102,23 @@ lookahead_wanted_at(Sink *sink)
 		return NEVER;
 	if (!is_starved(sink))
 		return lacks_probe(sink) && can_search(sink) ? 0 : NEVER;
-	return sink->parking.is_slow && can_search(sink)
+	return sink->lookahead.is_slow && can_search(sink)
 			   ? 0
-			   : sink->parking.rate_checked_at + CHECK_INTERVAL;
+			   : sink->lookahead.rate_checked_at + CHECK_INTERVAL;
 }
 
 static void
 measure_rate(Sink *sink, Instant now)
 {
-	Duration elapsed = now - sink->parking.rate_checked_at;
-	int64 delivered = sink->progress.delivered - sink->parking.delivered_at_check;
+	Duration elapsed = now - sink->lookahead.rate_checked_at;
+	int64 delivered = sink->status.delivered - sink->lookahead.delivered_at_check;
 
 	if (elapsed < CHECK_INTERVAL)
 		return;
-	sink->parking.is_slow =
+	sink->lookahead.is_slow =
 		elapsed < 2 * CHECK_INTERVAL && SECONDS(delivered) < SLOW_RATE * elapsed;
-	sink->parking.rate_checked_at = now;
-	sink->parking.delivered_at_check = sink->progress.delivered;
+	sink->lookahead.rate_checked_at = now;
+	sink->lookahead.delivered_at_check = sink->status.delivered;
 }
 
 /* There are fewer keys than the sink could send at once, so some have more than this share. */
@@ -135,19 +142,19 @@ park_long_queues(Sink *sink)
 		parking_move_waiting(sink, lfirst(cell));
 }
 
-/* The sink's verdicts must have been recorded. */
 void
 lookahead_run(Sink *sink, Instant now)
 {
 	bool starved = is_starved(sink);
 
+	Assert(sink->parking.verdicts == NIL);
 	if (starved)
 	{
 		measure_rate(sink, now);
 		restart_search_if_due(sink, now);
 	}
-	if ((!starved || sink->parking.is_slow) && can_search(sink))
+	if ((!starved || sink->lookahead.is_slow) && can_search(sink))
 		search(sink);
-	if (starved && sink->parking.is_slow && lookahead_has_found(sink))
+	if (starved && sink->lookahead.is_slow && lookahead_has_found(sink))
 		park_long_queues(sink);
 }

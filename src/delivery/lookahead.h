@@ -12,9 +12,17 @@
 static inline bool
 lookahead_has_found(const Sink *sink)
 {
-	return sink->reader.free_ordinal > sink->reader.ordinal;
+	return sink->lookahead.free_ordinal > sink->reader.ordinal;
 }
 
+/* Call before the delivery leaves the window. */
+static inline void
+lookahead_after_success(Sink *sink, const Delivery *delivery)
+{
+	sink->lookahead.key_came_free |= delivery->queue && delivery->queue->length == 1;
+}
+
+extern void lookahead_restart(Sink *sink);
 extern Instant lookahead_wanted_at(Sink *sink);
 extern void lookahead_run(Sink *sink, Instant now);
 

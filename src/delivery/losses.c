@@ -16,7 +16,8 @@ losses_record(Sink *sink, const Spans *positions)
 	query_run(&query,
 			  ARGUMENTS(argument(Int32GetDatum(sink->id)), argument(spans_to_datum(positions))));
 	if (DatumGetBool(query_datum(0, 0)))
-		alert_messages_missing(sink);
+		alert_raise(sink, "messages_missing",
+					"messages are missing from the log; see saga_outbox.health", "");
 }
 
 /* Each of the positions should have a row. */

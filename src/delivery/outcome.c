@@ -1,20 +1,22 @@
 #include "postgres.h"
 
+#include "delivery/alarms.h"
 #include "delivery/alerts.h"
 #include "delivery/calls.h"
+#include "delivery/lookahead.h"
 #include "delivery/outcome.h"
 #include "delivery/parking.h"
 #include "delivery/progress.h"
+#include "delivery/status.h"
 #include "util/fault.h"
 
 static void
 succeed(Sink *sink, Delivery *delivery)
 {
 	FAULT_POINT("accepted %s", sink->name);
-	sink->progress.delivered++;
-	sink->progress.changed = true;
-	sink->alerts.down = ALARM_QUIET;
-	sink->reader.key_came_free |= delivery->queue && delivery->queue->length == 1;
+	status_note_delivery(sink);
+	alarms_after_success(sink);
+	lookahead_after_success(sink, delivery);
 	if (!delivery->parked)
 	{
 		window_remove(&sink->window, delivery);
@@ -32,7 +34,7 @@ park_with_its_key(Sink *sink, Delivery *delivery, VerdictKind kind, TimestampTz 
 {
 	if (delivery->queue)
 		parking_move_waiting(sink, delivery->queue);
-	parking_settle(delivery, kind, next_attempt_at, sink->progress.last_error);
+	parking_settle(delivery, kind, next_attempt_at, sink->status.last_error);
 }
 
 static void
@@ -73,8 +75,8 @@ spare_attempt(Sink *sink, Delivery *delivery, Outcome outcome)
 {
 	bool answered = outcome != OUTCOME_UNREACHABLE;
 
-	if (outcome == OUTCOME_GONE && !sink->paused)
-		sink->paused = sink->pause_unsaved = true;
+	if (outcome == OUTCOME_GONE)
+		status_note_gone(sink);
 
 	/*
 	 * It may be the message after all.  Parked, it lets others go first, makes room in the window,
@@ -98,9 +100,10 @@ judge_failure(Sink *sink, Delivery *delivery, const Report *report, Instant now)
 						 delivery->message->key && delivery->queue ? delivery->queue->hash : 0};
 	bool charged = breaker_record(&sink->breaker, report, evidence, now);
 
-	sink->share.throttle_unsaved |= report->outcome == OUTCOME_THROTTLED && sink->share.among > 1;
-	progress_note_error(sink, report->error, report_error_kind(report));
-	alerts_after_failure(sink, delivery->message, now);
+	if (report->outcome == OUTCOME_THROTTLED)
+		status_note_throttle(sink);
+	status_note_error(sink, report->error, report_error_kind(report));
+	alarms_after_failure(sink, delivery->message, now);
 	if (charged)
 		charge_attempt(sink, delivery, report->waited, now);
 	else
@@ -122,7 +125,7 @@ end_call(Sink *sink, Delivery *delivery, const Report *report)
 		return;
 	}
 	if (report->outcome != OUTCOME_REFUSED)
-		progress_note_error(sink, report->error, report_error_kind(report));
+		status_note_error(sink, report->error, report_error_kind(report));
 	if (delivery->parked)
 		parking_settle(delivery, VERDICT_FORGET, 0, NULL);
 	else
@@ -147,7 +150,7 @@ break_up_batch(Delivery *first, const Report *report, bool to_go_alone)
 	{
 		each->in_doubt |= may_have_arrived(&first->request, report);
 		each->request.alone |= to_go_alone;
-		if (each->state == DELIVERY_RIDING)
+		if (each->state == DELIVERY_BATCHED)
 			each->state = DELIVERY_WAITING;
 		else if (each != first)
 			others = lappend(others, each);
@@ -179,7 +182,7 @@ end_failed(Sink *sink, Delivery *first, const Report *report)
 		first->has_turn = true;
 	}
 	if (blameless)
-		progress_note_error(sink, report->error, report_error_kind(report));
+		status_note_error(sink, report->error, report_error_kind(report));
 
 	/* A failure under options that have since been changed says nothing. */
 	if (blameless || report->outcome == OUTCOME_RECALLED || first->channel != sink->channel)

@@ -7,6 +7,7 @@
 #include "delivery/floors.h"
 #include "delivery/losses.h"
 #include "delivery/parking.h"
+#include "delivery/status.h"
 #include "log/chunks.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
@@ -37,7 +38,7 @@ static void
 add_verdict(Sink *sink, const Verdict *model, const char *error)
 {
 	MemoryContext caller = MemoryContextSwitchTo(sink->context);
-	const char *kind = *error ? sink->progress.error_kind : "";
+	const char *kind = *error ? sink->status.error_kind : "";
 	size_t size = strlen(error) + 1;
 	Verdict *verdict = palloc(sizeof(Verdict) + size + strlen(kind) + 1);
 
@@ -45,7 +46,7 @@ add_verdict(Sink *sink, const Verdict *model, const char *error)
 	memcpy(verdict->error, error, size);
 	verdict->error_kind = memcpy(verdict->error + size, kind, strlen(kind) + 1);
 	sink->parking.verdicts = lappend(sink->parking.verdicts, verdict);
-	sink->progress.changed = true;
+	status_note_change(sink);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -53,7 +54,7 @@ add_verdict(Sink *sink, const Verdict *model, const char *error)
 static const char *
 key_for_floors(const Sink *sink, const Row *row)
 {
-	return row->nulls[ROW_KEY] || !sink->parking.floors
+	return row->nulls[ROW_KEY] || !sink->floors
 			   ? NULL
 			   : text_to_utf8(TextDatumGetCString(row->values[ROW_KEY]));
 }
@@ -70,7 +71,7 @@ parking_add_row(Sink *sink, const Row *row, int64 ordinal)
 		queue->parked = true;
 	sink->parking.oldest_blocked = Min(sink->parking.oldest_blocked, row_due_at(row));
 	add_verdict(sink, &(Verdict){*log_id, .kind = VERDICT_BLOCKED, .floor = floor}, "");
-	sink->window.last_removed = Max(sink->window.last_removed, ordinal);
+	window_note_passed(&sink->window, ordinal);
 }
 
 /* Takes the delivery out of the window.  The error may be NULL. */
@@ -109,7 +110,7 @@ parking_move_waiting(Sink *sink, KeyQueue *queue)
 	{
 		Delivery *last = dlist_tail_element(Delivery, in_line, &queue->waiting);
 
-		if (last->state == DELIVERY_RIDING)
+		if (last->state == DELIVERY_BATCHED)
 			break;
 		queue->parked = true;
 		parking_settle(last, VERDICT_BLOCKED, 0, NULL);
@@ -126,7 +127,7 @@ park_all_but_in_flight(dlist_head *deliveries)
 		Delivery *delivery = dlist_container(Delivery, member, each.cur);
 
 		delivery->stale = delivery->parked;
-		if (delivery->state == DELIVERY_IN_FLIGHT || delivery->state == DELIVERY_RIDING)
+		if (delivery->state == DELIVERY_IN_FLIGHT || delivery->state == DELIVERY_BATCHED)
 			continue;
 		if (delivery->queue)
 			delivery->queue->parked = true;
@@ -196,9 +197,9 @@ parking_holds_key(Sink *sink, const Row *row)
 		   has_holding_row(sink, row->values[ROW_KEY], floors_get(sink, key_for_floors(sink, row)));
 }
 
-/* Whether any rows are left is asked only when none is due, since that steps over dead entries. */
-void
-parking_check_for_rows(Sink *sink)
+/* This steps over dead index entries, so it is done only when the answer may have changed. */
+static void
+check_for_rows(Sink *sink)
 {
 	sink->parking.any_rows = has_holding_row(sink, 0, NO_FLOOR);
 }
@@ -206,10 +207,8 @@ parking_check_for_rows(Sink *sink)
 static void
 look_back_to(Sink *sink, TimestampTz due_at)
 {
-	if (due_at > sink->parking.first_due_at)
-		return;
-	sink->parking.first_due_at = due_at;
-	sink->parking.first_due_position = 0;
+	if (due_at <= sink->parking.first_due.at)
+		sink->parking.first_due = (DuePlace){due_at, 0};
 }
 
 static void
@@ -217,7 +216,34 @@ note_rows_changed(Sink *sink, TimestampTz earliest_due_at)
 {
 	look_back_to(sink, earliest_due_at);
 	sink->parking.due_at = sink->parking.any_rows ? 0 : NEVER;
-	sink->reader.stopped_by = NEVER;
+	sink->parking.version++;
+}
+
+/* When the oldest blocked message was due.  If that is after the cutoff, it may be too early. */
+TimestampTz
+parking_oldest_blocked(Sink *sink, TimestampTz cutoff)
+{
+	static Statement query = {
+		"SELECT coalesce(min(coalesce(deliver_at, enqueued_at)), 'infinity') FROM saga_outbox.parked"
+		" WHERE sink_id = $1 AND holds AND status = 'blocked'",
+		{INT4OID}};
+
+	if (sink->parking.oldest_blocked <= cutoff)
+	{
+		query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id))));
+		sink->parking.oldest_blocked = DatumGetTimestampTz(query_datum(0, 0));
+	}
+	return sink->parking.oldest_blocked;
+}
+
+/* Takes what was learnt from reading the due rows.  If none is left, perhaps no row is. */
+void
+parking_note_due(Sink *sink, DuePlace first, Instant again_at)
+{
+	sink->parking.first_due = first;
+	sink->parking.due_at = again_at;
+	if (again_at == NEVER && sink->window.parked_count == 0)
+		check_for_rows(sink);
 }
 
 /* Other shares do not say when the last of their rows has gone. */
@@ -225,10 +251,10 @@ void
 parking_review(Sink *sink)
 {
 	if (sink->share.among > 1 && sink->parking.any_rows)
-		parking_check_for_rows(sink);
+		check_for_rows(sink);
 }
 
-/* Someone else has changed the rows, so our copies of them are void. */
+/* Drops all that is known about the rows.  It is a step of retries_reload(). */
 void
 parking_reload(Sink *sink)
 {
@@ -238,9 +264,8 @@ parking_reload(Sink *sink)
 
 	sink->parking.fence = chunks_last(now).last_ordinal;
 	UnregisterSnapshot(now);
-	sink->reader.searched = 0;
 	floors_forget(sink);
-	parking_check_for_rows(sink);
+	check_for_rows(sink);
 	note_rows_changed(sink, DT_NOBEGIN);
 }
 
@@ -260,6 +285,7 @@ parking_record(Sink *sink)
 
 	if (sink->parking.verdicts == NIL)
 		return;
+	Assert(sink_lock_is_held(sink->id));
 	foreach(cell, sink->parking.verdicts)
 	{
 		Verdict *verdict = lfirst(cell);
@@ -290,7 +316,7 @@ parking_record(Sink *sink)
 	losses_record(sink, &missing);
 	list_free_deep(sink->parking.verdicts);
 	sink->parking.verdicts = NIL;
-	sink->progress.must_save = true;
+	status_require_save(sink);
 	sink->parking.any_rows = true;
 	note_rows_changed(sink, GetCurrentTransactionStartTimestamp());
 	FAULT_POINT("parked");

@@ -28,7 +28,8 @@ extern void parking_record(Sink *sink);
 
 extern bool parking_holds_key(Sink *sink, const Row *row);
 extern void parking_end_lookups(void);
-extern void parking_check_for_rows(Sink *sink);
+extern TimestampTz parking_oldest_blocked(Sink *sink, TimestampTz cutoff);
+extern void parking_note_due(Sink *sink, DuePlace first, Instant again_at);
 extern void parking_review(Sink *sink);
 extern void parking_reload(Sink *sink);
 

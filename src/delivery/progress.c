@@ -3,13 +3,15 @@
 #include "utils/array.h"
 #include "utils/snapmgr.h"
 
+#include "delivery/alarms.h"
+#include "delivery/alerts.h"
 #include "delivery/calls.h"
+#include "delivery/feed.h"
 #include "delivery/progress.h"
-#include "delivery/sinks.h"
+#include "delivery/status.h"
 #include "log/chunks.h"
 #include "shared/registry.h"
 #include "util/fault.h"
-#include "util/text.h"
 
 #define SAVE_INTERVAL MILLISECONDS(100)
 #define SAVE_INTERVAL_PER_SINK MILLISECONDS(1)
@@ -28,20 +30,6 @@ static const char *const state_names[] = {
 	[BREAKER_UNREACHABLE] = "down",
 	[BREAKER_THROTTLED] = "throttled",
 };
-
-static void
-restore_breaker(Sink *sink, const char *state, NullableDatum retry_at)
-{
-	bool throttled = strcmp(state, state_names[BREAKER_THROTTLED]) == 0;
-
-	sink->misconfigured = strcmp(state, MISCONFIGURED) == 0;
-	if (sink->misconfigured || strcmp(state, state_names[BREAKER_CLOSED]) == 0)
-		return;
-	sink->breaker.state = throttled ? BREAKER_THROTTLED : BREAKER_UNREACHABLE;
-	sink->breaker.opened_at = clock_now();
-	sink->breaker.next_probe_at =
-		throttled ? clock_from_wall(DatumGetTimestampTz(retry_at.value)) : 0;
-}
 
 /* From the latest query's result. */
 static void
@@ -70,38 +58,28 @@ progress_load(Sink *sink)
 		" saga_outbox.kind_of(last_error, error_kind)"
 		" FROM saga_outbox.progress WHERE sink_id = $1 AND dispatcher = $2",
 		{INT4OID, INT4OID}};
-	Progress *progress = &sink->progress;
 
 	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
 									argument(Int32GetDatum(registry_own_number())))) != 1)
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("sink \"%s\" has no row in saga_outbox.progress", sink->name));
 
-	const char *error = query_text(0, 5);
-	int64 retained_after = chunks_retained_after(GetActiveSnapshot());
+	const char *state = query_text(0, 3);
+	bool misconfigured = strcmp(state, MISCONFIGURED) == 0;
 
-	progress->saved_ordinal = DatumGetInt64(query_datum(0, 0));
-	progress->delivered = DatumGetInt64(query_datum(0, 2));
-	strlcpy(progress->last_error, error ? error : "", sizeof(progress->last_error));
-	strlcpy(progress->error_kind, error ? query_text(0, 12) : "", sizeof(progress->error_kind));
-	progress->last_error_at = DatumGetTimestampTz(query_datum(0, 6));
-	sink->reader.ordinal = sink->window.last_removed = Max(progress->saved_ordinal, retained_after);
-	sink->alerts.down = DatumGetBool(query_datum(0, 7)) ? ALARM_RAISED : ALARM_QUIET;
-	sink->alerts.old_backlog = DatumGetBool(query_datum(0, 8)) ? ALARM_RAISED : ALARM_QUIET;
+	sink->progress.saved_ordinal = DatumGetInt64(query_datum(0, 0));
+	feed_start_after(sink,
+					 Max(sink->progress.saved_ordinal, chunks_retained_after(GetActiveSnapshot())));
+	status_restore(sink, misconfigured, DatumGetInt64(query_datum(0, 2)), query_text(0, 5),
+				   query_text(0, 12), DatumGetTimestampTz(query_datum(0, 6)));
+	alarms_restore(sink, DatumGetBool(query_datum(0, 7)), DatumGetBool(query_datum(0, 8)));
 	restore_share(sink, 9);
-	restore_breaker(sink, query_text(0, 3), query_value(0, 4));
+	if (strcmp(state, state_names[BREAKER_THROTTLED]) == 0)
+		breaker_restore(&sink->breaker, BREAKER_THROTTLED, clock_now(),
+						clock_from_wall(DatumGetTimestampTz(query_datum(0, 4))));
+	else if (strcmp(state, state_names[BREAKER_UNREACHABLE]) == 0)
+		breaker_restore(&sink->breaker, BREAKER_UNREACHABLE, clock_now(), 0);
 	return spans_from_datum(query_datum(0, 1));
-}
-
-void
-progress_note_error(Sink *sink, const char *error, const char *kind)
-{
-	strlcpy(sink->progress.last_error, error, sizeof(sink->progress.last_error));
-	strlcpy(sink->progress.error_kind, kind, sizeof(sink->progress.error_kind));
-	text_make_ascii(sink->progress.last_error);
-	text_make_ascii(sink->progress.error_kind);
-	sink->progress.last_error_at = GetCurrentTimestamp();
-	sink->progress.changed = true;
 }
 
 void
@@ -161,12 +139,11 @@ progress_wanted_at(const Sink *sink)
 
 	if (sink->locked)
 		return NEVER;
-	if (sink->share.throttle_unsaved)
+	if (sink->status.throttle_unsaved)
 		return 0;
-	if (sink->progress.answers != NIL)
-		return window_is_empty(&sink->window) ? 0
-											  : sink->progress.first_answer_at + ANSWER_PATIENCE;
-	if (sink->progress.changed)
+	if (sink->calls.answers != NIL)
+		return window_is_empty(&sink->window) ? 0 : sink->calls.first_answer_at + ANSWER_PATIENCE;
+	if (sink->status.changed)
 		return sink->progress.saved_at + interval;
 	if (sink->reader.ordinal > sink->progress.read_when_saved)
 		return sink->progress.saved_at + interval * IDLE_SAVE_FACTOR;
@@ -219,40 +196,59 @@ update_row(Sink *sink, const NullableDatum *arguments)
 		sink->progress.row = *(ItemPointer) DatumGetPointer(query_datum(0, 0));
 }
 
-/* The sink's verdicts must have been recorded in this transaction. */
+/* If the row is locked, another share is doing the same. */
+static void
+save_pause(Sink *sink)
+{
+	static Statement query = {
+		"UPDATE saga_outbox.sink_definitions SET paused = true WHERE id = ("
+		"SELECT id FROM saga_outbox.sink_definitions WHERE id = $1 AND NOT paused"
+		" FOR NO KEY UPDATE SKIP LOCKED)",
+		{INT4OID}};
+
+	if (query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)))) == 0)
+		return;
+	alert_raise(sink, "sink_paused", "paused, because the receiver says that it is gone", "");
+	if (sink->share.among > 1)
+		sink_request(sink->id);
+}
+
+/* The verdicts must be recorded first, since the messages that they park count as settled here. */
 void
 progress_save(Sink *sink, Instant now)
 {
 	Progress *progress = &sink->progress;
+	const SinkStatus *status = &sink->status;
 	NullableDatum id = argument(Int32GetDatum(sink->id));
 	int64 ordinal = ordinal_to_save(sink);
-	bool no_error = !progress->last_error[0];
+	bool no_error = !status->last_error[0];
 	bool closed = sink->breaker.state == BREAKER_CLOSED;
-	const char *state = sink->misconfigured ? MISCONFIGURED : state_names[sink->breaker.state];
+	const char *state =
+		sink->status.misconfigured ? MISCONFIGURED : state_names[sink->breaker.state];
 	TimestampTz retry_at = clock_to_wall(Max(sink->breaker.next_probe_at, now));
 
-	if (progress->changed || ordinal > progress->saved_ordinal)
+	Assert(sink->parking.verdicts == NIL && sink_lock_is_held(sink->id));
+	if (status->changed || ordinal > progress->saved_ordinal)
 		update_row(sink, ARGUMENTS(id, argument(Int64GetDatum(ordinal)),
 								   argument(unsettled_through(sink, ordinal)),
-								   argument(Int64GetDatum(progress->delivered)),
-								   argument_text(state), {TimestampTzGetDatum(retry_at), closed},
-								   argument_text(no_error ? NULL : progress->last_error),
-								   {TimestampTzGetDatum(progress->last_error_at), no_error},
-								   argument(BoolGetDatum(sink->alerts.down == ALARM_RAISED)),
-								   argument(BoolGetDatum(sink->alerts.old_backlog == ALARM_RAISED)),
+								   argument(Int64GetDatum(status->delivered)), argument_text(state),
+								   {TimestampTzGetDatum(retry_at), closed},
+								   argument_text(no_error ? NULL : status->last_error),
+								   {TimestampTzGetDatum(status->last_error_at), no_error},
+								   argument(BoolGetDatum(sink->alarms.down == ALARM_RAISED)),
+								   argument(BoolGetDatum(sink->alarms.old_backlog == ALARM_RAISED)),
 								   argument(Int32GetDatum(registry_own_number())),
 								   argument(PointerGetDatum(&progress->row)),
-								   argument_text(no_error ? NULL : progress->error_kind)));
+								   argument_text(no_error ? NULL : status->error_kind)));
 	FAULT_POINT("cursor_saved %s", sink->name);
 	remove_receipts(sink);
 	calls_hand_on_answers(sink);
-	if (sink->pause_unsaved)
-		sinks_save_pause(sink);
-	if (sink->share.throttle_unsaved)
-		sinks_request(sink->id); /* the other shares reload the sink, and read our retry_at */
-	sink->share.throttle_unsaved = false;
+	if (sink->status.pause_unsaved)
+		save_pause(sink);
+	if (sink->status.throttle_unsaved)
+		sink_request(sink->id); /* the other shares reload the sink, and read our retry_at */
 	progress->saved_ordinal = ordinal;
 	progress->read_when_saved = sink->reader.ordinal;
 	progress->saved_at = now;
-	progress->changed = progress->must_save = false;
+	status_note_saved(sink);
 }

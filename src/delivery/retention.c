@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "delivery/retention.h"
-#include "delivery/sink.h"
 #include "log/ring.h"
 #include "log/scan.h"
 #include "storage/catalog.h"
@@ -19,17 +18,45 @@
  */
 #define LONGEST_GRACE SECONDS(600)
 
-int64 evict_through = NOTHING_EXPIRED; /* fixed for a while, so that sinks can reach it */
-static Instant truncate_at;
-static Instant prune_at;
-static Duration planned_retention;
-static Duration planned_idempotency_retention;
+typedef enum RetentionState
+{
+	RETENTION_IDLE,
+	RETENTION_EVICTING,
+	RETENTION_SETTLED,
+	RETENTION_FOLLOWING,
+} RetentionState;
+
+typedef struct Retention
+{
+	RetentionState state;
+	int64 evict_through; /* NOTHING_EXPIRED when idle */
+	Instant truncate_at; /* when settled */
+	Instant prune_at;
+	Duration period; /* the two settings, as they were when these times were worked out */
+	Duration idempotency_period;
+} Retention;
+
+static Retention retention = {RETENTION_IDLE, NOTHING_EXPIRED};
 
 static void
-plan(int64 ordinal)
+evict_through(int64 ordinal)
 {
-	evict_through = ordinal;
-	truncate_at = NEVER;
+	retention.state = ordinal == NOTHING_EXPIRED ? RETENTION_IDLE : RETENTION_EVICTING;
+	retention.evict_through = ordinal;
+}
+
+int64
+retention_evict_through(void)
+{
+	return retention.evict_through;
+}
+
+void
+retention_follow(const LogFacts *facts)
+{
+	Assert(!registry_is_leader());
+	retention.state = RETENTION_FOLLOWING;
+	retention.evict_through = facts->expiring_ordinal;
 }
 
 /* Asks the tables, which also know of sinks that were created a moment ago. */
@@ -41,7 +68,7 @@ sinks_have_settled(void)
 		" OR NOT unsettled <@ (SELECT saga_outbox.positions_after($1)) LIMIT 1",
 		{INT8OID}};
 
-	return query_run(&query, ARGUMENTS(argument(Int64GetDatum(evict_through)))) == 0;
+	return query_run(&query, ARGUMENTS(argument(Int64GetDatum(retention.evict_through)))) == 0;
 }
 
 /* Rounds lock all segments, and those of many followers would seldom leave a moment free. */
@@ -60,22 +87,26 @@ work_towards_truncation(int current_segment, Instant now)
 
 	if (!sinks_have_settled())
 		return;
-	truncate_at = Min(truncate_at, now + grace);
-	if (now < truncate_at)
+	if (retention.state == RETENTION_EVICTING)
+	{
+		retention.state = RETENTION_SETTLED;
+		retention.truncate_at = now + grace;
+	}
+	if (now < retention.truncate_at)
 		return;
 	lock_acquire(LOCK_SPACE_TRUNCATION, 0, ExclusiveLock, true);
 
-	uint32 locked = ring_lock_expired(current_segment, evict_through, &any_busy);
+	uint32 locked = ring_lock_expired(current_segment, retention.evict_through, &any_busy);
 
 	if (locked != 0 && sinks_have_settled())
 	{
-		ring_truncate(locked, evict_through);
+		ring_truncate(locked, retention.evict_through);
 		FAULT_POINT("log_truncated");
 	}
 
 	/* A segment that stays locked must not hold up those that expire after it. */
-	if (!any_busy || now >= truncate_at + grace)
-		plan(NOTHING_EXPIRED);
+	if (!any_busy || now >= retention.truncate_at + grace)
+		evict_through(NOTHING_EXPIRED);
 }
 
 static int64
@@ -109,28 +140,30 @@ prune(void)
 Instant
 retention_run(LogFacts *facts, Instant now)
 {
-	if (planned_retention != setting_retention ||
-		planned_idempotency_retention != setting_idempotency_retention)
+	Assert(registry_is_leader() && retention.state != RETENTION_FOLLOWING);
+	if (retention.period != setting_retention ||
+		retention.idempotency_period != setting_idempotency_retention)
 	{
-		plan(NOTHING_EXPIRED);
-		prune_at = now;
-		planned_retention = setting_retention;
-		planned_idempotency_retention = setting_idempotency_retention;
+		evict_through(NOTHING_EXPIRED);
+		retention.prune_at = now;
+		retention.period = setting_retention;
+		retention.idempotency_period = setting_idempotency_retention;
 	}
 
 	facts->segment = ring_choose_segment(facts->segment);
-	if (evict_through == NOTHING_EXPIRED)
-		plan(ring_expired_through(facts->segment));
-	facts->expiring_ordinal = evict_through;
+	if (retention.state == RETENTION_IDLE)
+		evict_through(ring_expired_through(facts->segment));
+	facts->expiring_ordinal = retention.evict_through;
 
-	bool truncating = evict_through != NOTHING_EXPIRED;
+	bool truncating = retention.state != RETENTION_IDLE;
 
 	if (truncating)
 		work_towards_truncation(facts->segment, now);
-	if (now >= prune_at && !prune())
-		prune_at = now + Min(Min(setting_retention, setting_idempotency_retention) / 100 + 1,
-							 LONGEST_PRUNE_INTERVAL);
-	if (now >= prune_at)
+	if (now >= retention.prune_at && !prune())
+		retention.prune_at =
+			now + Min(Min(setting_retention, setting_idempotency_retention) / 100 + 1,
+					  LONGEST_PRUNE_INTERVAL);
+	if (now >= retention.prune_at)
 		return now + MILLISECONDS(10);
 	return now + (truncating ? BUSY_INTERVAL : IDLE_INTERVAL);
 }

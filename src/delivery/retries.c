@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "delivery/floors.h"
+#include "delivery/lookahead.h"
 #include "delivery/parking.h"
 #include "delivery/retries.h"
 #include "log/fence.h"
@@ -150,7 +151,6 @@ load_fetched(Sink *sink, TimestampTz now)
 	return NEVER;
 }
 
-/* The sink's verdicts must have been recorded. */
 void
 retries_load(Sink *sink)
 {
@@ -160,29 +160,35 @@ retries_load(Sink *sink)
 							  " AND saga_outbox.in_lanes(slot, key, $2)"
 							  " ORDER BY next_attempt_at, position",
 							  {INT4OID, INT8OID, TIMESTAMPTZOID, INT8OID}};
-	Parking *parking = &sink->parking;
 	Portal rows =
 		query_open(&query, ARGUMENTS(argument(Int32GetDatum(sink->id)),
 									 argument(UInt64GetDatum(sink->share.lanes)),
-									 argument(TimestampTzGetDatum(parking->first_due_at)),
-									 argument(Int64GetDatum(parking->first_due_position))));
+									 argument(TimestampTzGetDatum(sink->parking.first_due.at)),
+									 argument(Int64GetDatum(sink->parking.first_due.position))));
 	TimestampTz now = GetCurrentTimestamp();
+	DuePlace first = {NEVER};
+	Instant again_at = NEVER;
 
-	sink->window.freed_parked_key = false;
-	parking->due_at = parking->first_due_at = NEVER;
-	for (long count = 4; parking->due_at == NEVER; count = Min(count * 4, ROWS_PER_FETCH))
+	Assert(sink->parking.verdicts == NIL && sink_lock_is_held(sink->id));
+	window_forget_freed_keys(&sink->window);
+	for (long count = 4; again_at == NEVER; count = Min(count * 4, ROWS_PER_FETCH))
 	{
 		SPI_cursor_fetch(rows, true, count);
 		if (SPI_processed == 0)
 			break;
-		if (parking->first_due_at == NEVER)
-		{
-			parking->first_due_at = DatumGetTimestampTz(query_datum(0, PARKED_NEXT_ATTEMPT_AT));
-			parking->first_due_position = position_of(0);
-		}
-		parking->due_at = load_fetched(sink, now);
+		if (first.at == NEVER)
+			first = (DuePlace){DatumGetTimestampTz(query_datum(0, PARKED_NEXT_ATTEMPT_AT)),
+							   position_of(0)};
+		again_at = load_fetched(sink, now);
 	}
 	SPI_cursor_close(rows);
-	if (parking->due_at == NEVER && sink->window.parked_count == 0)
-		parking_check_for_rows(sink);
+	parking_note_due(sink, first, again_at);
+}
+
+/* Someone else has changed the parked rows, so what was loaded or concluded from them is void. */
+void
+retries_reload(Sink *sink)
+{
+	parking_reload(sink);
+	lookahead_restart(sink);
 }

@@ -6,5 +6,6 @@
 
 extern Instant retries_wanted_at(const Sink *sink);
 extern void retries_load(Sink *sink);
+extern void retries_reload(Sink *sink);
 
 #endif

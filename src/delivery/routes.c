@@ -29,3 +29,34 @@ routes_for(Datum topic)
 	}
 	return topic_index_find(routes, topic);
 }
+
+void
+routes_load(Sink *sink)
+{
+	static Statement query = {
+		"SELECT covers, topics, match_headers FROM saga_outbox.subscriptions WHERE sink_id = $1",
+		{INT4OID}};
+	uint64 count = query_run(&query, ARGUMENTS(argument(Int32GetDatum(sink->id))));
+
+	routes_forget();
+	if (sink->subscription_context)
+		MemoryContextDelete(sink->subscription_context);
+	sink->subscription_context =
+		AllocSetContextCreate(sink->context, "subscriptions", ALLOCSET_SMALL_SIZES);
+	sink->subscriptions = NIL;
+
+	MemoryContext caller = MemoryContextSwitchTo(sink->subscription_context);
+
+	for (uint64 i = 0; i < count; i++)
+	{
+		Subscription *subscription = palloc(sizeof(Subscription));
+		NullableDatum headers = query_value(i, 2);
+
+		*subscription =
+			(Subscription){sink, spans_from_datum(query_datum(i, 0)),
+						   filter_make(DatumGetArrayTypeP(query_datum(i, 1)),
+									   headers.isnull ? NULL : DatumGetJsonbP(headers.value))};
+		sink->subscriptions = lappend(sink->subscriptions, subscription);
+	}
+	MemoryContextSwitchTo(caller);
+}

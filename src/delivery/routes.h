@@ -4,7 +4,10 @@
 
 #include "delivery/sink.h"
 
-/* A list of Subscription, good until the next call of either function. */
+/* Reads the sink's subscriptions from their table. */
+extern void routes_load(Sink *sink);
+
+/* A list of Subscription, good until the next call of any of these functions. */
 extern List *routes_for(Datum topic);
 extern void routes_forget(void);
 

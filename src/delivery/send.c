@@ -1,7 +1,10 @@
 #include "postgres.h"
 
+#include "access/xact.h"
+
 #include "delivery/calls.h"
 #include "delivery/erasure.h"
+#include "delivery/next_round.h"
 #include "delivery/outcome.h"
 #include "delivery/parking.h"
 #include "delivery/send.h"
@@ -21,8 +24,6 @@
 
 #define RECOUNT_INTERVAL MILLISECONDS(10)
 #define STANDBY_POLL MILLISECONDS(2)
-
-void (*send_on_change)(Sink *sink);
 
 /* Sinks with ready messages; thousands of idle ones cost the event loop nothing. */
 static dlist_head sending = DLIST_STATIC_INIT(sending);
@@ -55,12 +56,13 @@ finish(Request *request, const Report *report)
 	Sink *sink = delivery->sink;
 	Report censored = *report;
 
+	Assert(delivery->state == DELIVERY_IN_FLIGHT && delivery->channel->in_flight > 0);
 	delivery->channel->in_flight--;
 	finished++;
 	censored.error = erasure_censor(request, report);
 	outcome_apply(delivery, &censored);
 	send_consider(sink);
-	send_on_change(sink);
+	next_round_consider(sink);
 }
 
 /* Failed probes go back to the head, so probing from the tail tries new messages, then all. */
@@ -81,13 +83,14 @@ allowed_at(Sink *sink, Delivery *delivery, Instant now)
 	const Channel *channel = sink->channel;
 
 	if (channel->in_flight >= channel->config.concurrency * (1 + delivery->urgency) ||
-		(channel->in_flight >= concurrency_share && !sink_has_takers(sink) && !delivery->urgency))
+		(channel->in_flight >= concurrency_share && !sink_has_consumers(sink) &&
+		 !delivery->urgency))
 		return NEVER;
 	if (channel->config.driver->connects_per_request &&
 		!network_has_room(delivery->urgency ? 0 : channel->in_flight))
 		return NEVER;
-	if (now < sink->share.throttled_until)
-		return sink->share.throttled_until;
+	if (now < sink->throttled_until)
+		return sink->throttled_until;
 	if (delivery->has_turn && sink->breaker.state != BREAKER_THROTTLED)
 		return now;
 
@@ -95,7 +98,7 @@ allowed_at(Sink *sink, Delivery *delivery, Instant now)
 	bool may_hurry =
 		delivery_is_untried(delivery) && channel->in_flight <= channel->config.concurrency / 2;
 	Instant breaker_at = breaker_allows_at(&sink->breaker, may_hurry);
-	Instant at = Max(breaker_at, bucket_ready_at(&sink->rate));
+	Instant at = Max(breaker_at, bucket_ready_at(&channel->rate));
 
 	if (at > now || !channel->config.driver->ordered)
 		return at;
@@ -127,51 +130,51 @@ prepare_request(Channel *channel, Delivery *delivery)
 	request->finish = finish;
 }
 
-typedef struct Load
+typedef struct Batch
 {
 	Request *last;
 	int count;
 	size_t bytes;
-} Load;
+} Batch;
 
 static bool
-add_to_batch(Channel *channel, Load *load, Delivery *delivery)
+add_to_batch(Channel *channel, Batch *batch, Delivery *delivery)
 {
 	const Message *message = delivery->message;
-	size_t bytes = load->bytes + ENVELOPE_BYTES + message->size +
+	size_t bytes = batch->bytes + ENVELOPE_BYTES + message->size +
 				   (message->is_json ? 0 : message->body_size / 3);
 
 	prepare_request(channel, delivery);
-	if (load->count == channel->batch_size || bytes > MAX_BATCH_BYTES ||
+	if (batch->count == channel->batch_size || bytes > MAX_BATCH_BYTES ||
 		delivery->request.kind != REQUEST_DELIVERY || delivery->request.alone ||
 		has_expired(delivery))
 		return false;
-	if (load->last)
-		load->last->next = &delivery->request;
-	*load = (Load){&delivery->request, load->count + 1, bytes};
+	if (batch->last)
+		batch->last->next = &delivery->request;
+	*batch = (Batch){&delivery->request, batch->count + 1, bytes};
 	return true;
 }
 
-/* A batch arrives whole or not at all, so a key's next messages can ride along with its first. */
+/* A batch arrives whole or not at all, so a key's next messages can go with its first. */
 static void
 gather_batch(Sink *sink, Delivery *first)
 {
-	Load load = {0};
+	Batch batch = {0};
 	Delivery *next = first;
 	dlist_iter each;
 
-	while (next && add_to_batch(sink->channel, &load, next))
+	while (next && add_to_batch(sink->channel, &batch, next))
 	{
 		if (next != first)
 			window_take(next);
 		if (next->queue)
 			dlist_foreach(each, &next->queue->waiting)
 			{
-				Delivery *rider = dlist_container(Delivery, in_line, each.cur);
+				Delivery *later = dlist_container(Delivery, in_line, each.cur);
 
-				if (!add_to_batch(sink->channel, &load, rider))
+				if (!add_to_batch(sink->channel, &batch, later))
 					break;
-				rider->state = DELIVERY_RIDING;
+				later->state = DELIVERY_BATCHED;
 			}
 		next = dlist_is_empty(&sink->window.ready) ? NULL : next_ready(sink);
 	}
@@ -182,10 +185,11 @@ submit(Sink *sink, Delivery *delivery, Instant now)
 {
 	Channel *channel = sink->channel;
 
+	Assert(delivery->parked || delivery->restored || delivery->ordinal <= fence_sendable());
 	if (!delivery->has_turn || sink->breaker.state == BREAKER_THROTTLED)
 	{
 		breaker_note_send(&sink->breaker, now);
-		bucket_take(&sink->rate, now);
+		bucket_take(&channel->rate, now);
 	}
 	delivery->has_turn = false;
 	window_take(delivery);
@@ -234,7 +238,7 @@ send_for_sink(Sink *sink)
 			if (topic_is_call(delivery->message->topic))
 				calls_note_unsent(sink, delivery->message);
 			parking_settle(delivery, VERDICT_EXPIRED, 0, NULL);
-			send_on_change(sink);
+			next_round_consider(sink);
 			continue;
 		}
 
@@ -253,7 +257,7 @@ send_for_sink(Sink *sink)
 		count_requests(sink->channel, submitted - submitted_before);
 		sink->channel->config.driver->flush(sink->channel->connection);
 		FAULT_POINT("sent %s", sink->name);
-		send_on_change(sink);
+		next_round_consider(sink);
 	}
 	return again;
 }
@@ -273,7 +277,7 @@ share_concurrency(void)
 	{
 		const Sink *sink = dlist_container(Sink, sending_node, each.cur);
 
-		rivals += !sink_is_stalled(sink) && !sink_has_takers(sink);
+		rivals += !sink_is_stalled(sink) && !sink_has_consumers(sink);
 	}
 	concurrency_share = rivals > 1 ? Max(SHARED_CONCURRENCY / rivals, 1) : PG_INT32_MAX;
 	recount_at = rivals > REQUESTS_PER_TURN ? now + RECOUNT_INTERVAL : 0;
@@ -287,7 +291,7 @@ resume_at(Sink *sink)
 		dlist_push_tail(&sending, dlist_pop_head_node(&sending));
 }
 
-/* Runs outside any transaction.  Returns when to call again if no request ends before. */
+/* Returns when to call again if no request ends before. */
 Instant
 send_ready(void)
 {
@@ -296,6 +300,7 @@ send_ready(void)
 	uint64 limit = submitted + REQUESTS_PER_TURN;
 	dlist_mutable_iter each;
 
+	Assert(!IsTransactionState());
 	share_concurrency();
 	dlist_foreach_modify(each, &sending)
 	{

@@ -4,9 +4,6 @@
 
 #include "delivery/sink.h"
 
-/* Told of every sink whose window has changed outside a round. */
-extern void (*send_on_change)(Sink *sink);
-
 extern void send_consider(Sink *sink);
 extern void send_forget(Sink *sink);
 extern Instant send_ready(void);

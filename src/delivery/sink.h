@@ -1,4 +1,10 @@
-/* A sink, or a share of one, as a dispatcher holds it. */
+/*
+ * A sink, or a share of one, as a dispatcher holds it.
+ *
+ * A transaction that changes a sink locks it and leaves rows in saga_outbox.requests.  A dispatcher
+ * neither reads the log for a locked sink nor writes its rows, and never waits for the lock.  So a
+ * change takes effect exactly at its commit, and an open one delays that sink alone.
+ */
 #ifndef DELIVERY_SINK_H
 #define DELIVERY_SINK_H
 
@@ -22,7 +28,8 @@ typedef struct Channel
 	SinkConfig config;
 	void *connection;
 	int batch_size;
-	int in_flight; /* requests */
+	int in_flight;    /* requests; send.c counts them */
+	TokenBucket rate; /* send.c draws on it */
 } Channel;
 
 /* As it is stored. */
@@ -56,9 +63,6 @@ typedef struct Share
 	Lanes lanes;
 	int64 *ahead; /* by lane, the ordinal that earlier shares had reached; NULL if none is ahead */
 	int64 inherited_through; /* they may have sent up to this position, and not recorded it */
-	bool leaving;
-	Instant throttled_until; /* by a Retry-After that another share has got */
-	bool throttle_unsaved;   /* this share has got one, and the others do not know yet */
 } Share;
 
 /* Whether the message is in the share's lanes, and no earlier share has read it. */
@@ -73,53 +77,87 @@ share_takes(const Share *share, const Row *row, int64 ordinal)
 	return lanes_include(share->lanes, lane) && ordinal > share->ahead[lane];
 }
 
+/* What it takes to open a channel, and the channels of earlier options. */
+typedef struct Channels
+{
+	SinkSetup setup;
+	List *retired; /* they are closed when their requests have ended */
+	bool reads_files;
+	Instant review_at; /* when to read those files again, or retry options that failed */
+} Channels;
+
+/* What the views show of the sink, and whether anything about it has yet to be saved. */
+typedef struct SinkStatus
+{
+	bool paused;
+	bool pause_unsaved;    /* the receiver asked for the pause, and the table does not say so yet */
+	bool throttle_unsaved; /* this share has got a Retry-After, and the others do not know yet */
+	bool misconfigured;
+	int64 delivered;
+	char last_error[256];
+	char error_kind[256]; /* of that error, for those who may not read payloads */
+	TimestampTz last_error_at;
+	bool changed;   /* by more than passing over unwanted messages */
+	bool must_save; /* in this transaction, because it has written something that depends on it */
+} SinkStatus;
+
 /* Where the sink is in the log. */
 typedef struct Reader
 {
 	int64 ordinal;          /* everything up to here is in the window, parked or settled */
-	bool in_group;          /* reading right now */
-	TimestampTz stopped_by; /* the time of a message that it cannot take yet; or NEVER */
-	int64 searched;         /* see lookahead.h */
-	int64 free_ordinal;
-	bool key_came_free; /* so the lookahead may have passed a message that could go now */
-	Instant search_again_at;
+	bool in_group;          /* it is reading right now */
+	TimestampTz stopped_by; /* see sink_stopped_by() */
+	uint64 stopped_version; /* of the parked rows at that moment */
 } Reader;
 
-typedef struct Parking
+typedef struct Lookahead
 {
-	List *verdicts; /* not yet recorded */
-	bool any_rows;  /* that hold a key or wait to be sent */
-	Instant due_at;
-	int64 fence;                /* rows that others have added are of messages up to this ordinal */
-	TimestampTz oldest_blocked; /* no waiting row is older */
-	struct floor_table_hash *floors; /* see floors.h */
-	TimestampTz
-		first_due_at; /* with the next, a place in the index of due rows that has none before it */
-	int64 first_due_position;
-	bool is_slow;
+	int64 searched;     /* the ordinal that the search has reached */
+	int64 free_ordinal; /* of the message that it has found */
+	bool key_came_free; /* so it may have passed a message that could go now */
+	Instant search_again_at;
+	bool is_slow; /* the sink's rate of delivery, when that was last checked */
 	Instant rate_checked_at;
 	int64 delivered_at_check;
+} Lookahead;
+
+/* A place in the index of parked rows by the time of their next attempt. */
+typedef struct DuePlace
+{
+	TimestampTz at;
+	int64 position;
+} DuePlace;
+
+/* What the dispatcher knows about the sink's rows in saga_outbox.parked. */
+typedef struct Parking
+{
+	List *verdicts; /* changes that are not yet recorded */
+	uint64 version; /* counts the times that the rows have changed */
+	bool any_rows;  /* that hold a key or wait to be sent */
+	Instant due_at;
+	DuePlace first_due;         /* no row comes before this */
+	int64 fence;                /* rows that others have added are of messages up to this ordinal */
+	TimestampTz oldest_blocked; /* no waiting row is older */
 } Parking;
 
-/* What is, or is about to be, in saga_outbox.progress. */
+/* The last save to saga_outbox.progress. */
 typedef struct Progress
 {
 	int64 saved_ordinal;
 	int64 read_when_saved;
-	int64 delivered;
-	bool changed;   /* by more than passing over unwanted messages */
-	bool must_save; /* in this transaction, which has changed parked rows */
-	List *answers;  /* to calls; they are handed on in the transaction that saves */
-	Instant first_answer_at;
-	List *receipts; /* ids of messages whose receipts that transaction removes */
 	Instant saved_at;
 	ItemPointerData row;
-	char last_error[256];
-	char error_kind[256]; /* of that error, for those who may not read payloads */
-	TimestampTz last_error_at;
+	List *receipts; /* ids of messages whose receipts the next save removes */
 } Progress;
 
-/* A condition that is reported once, however long it lasts. */
+/* Answers to calls, which are handed on in the transaction that saves the progress. */
+typedef struct Calls
+{
+	List *answers;
+	Instant first_answer_at;
+} Calls;
+
+/* See alarms.h. */
 typedef enum Alarm
 {
 	ALARM_QUIET,
@@ -127,50 +165,71 @@ typedef enum Alarm
 	ALARM_RAISED,
 } Alarm;
 
-typedef struct AlertState
+typedef struct Alarms
 {
 	Alarm down;
 	Alarm old_backlog;
-	TokenBucket dead_letters;
-	int64 unreported_dead_letters;
-} AlertState;
+} Alarms;
 
+typedef struct DeadLetterAlerts
+{
+	TokenBucket rate;
+	int64 unreported;
+} DeadLetterAlerts;
+
+/* Any file may read any member.  Only the one named beside it writes it. */
 typedef struct Sink
 {
-	int32 id;
-	char *name;
-	MemoryContext context;
-	SinkSetup setup;
-	Share share;
-	Channel *channel; /* NULL if the options cannot be used */
-	List *old_channels;
-	bool misconfigured;
-	bool reads_files;
-	Instant review_at; /* of those two */
-	MemoryContext subscription_context;
-	List *subscriptions;
-
-	bool paused;
-	bool pause_unsaved; /* the receiver asked for it */
-	bool locked;        /* by an open transaction that is changing it */
-
-	Window window;
-	Breaker breaker;
-	TokenBucket rate;
-	bool sending; /* it is in the list of those with ready messages */
-	dlist_node sending_node;
-
-	Reader reader;
-	Parking parking;
-	Progress progress;
-	AlertState alerts;
+	int32 id;                           /* sink.c */
+	char *name;                         /* sink.c */
+	MemoryContext context;              /* sink.c */
+	bool locked;                        /* sink.c: an open transaction is changing the sink */
+	SinkStatus status;                  /* status.c */
+	Window window;                      /* window.c */
+	Breaker breaker;                    /* breaker.c */
+	Channel *channel;                   /* channel.c: NULL if the options cannot be used */
+	Channels channels;                  /* channel.c */
+	List *subscriptions;                /* routes.c */
+	MemoryContext subscription_context; /* routes.c */
+	struct floor_table_hash *floors;    /* floors.c */
+	Calls calls;                        /* calls.c */
+	DeadLetterAlerts dead_letters;      /* alerts.c */
+	Parking parking;                    /* parking.c */
+	Lookahead lookahead;                /* lookahead.c */
+	Reader reader;                      /* feed.c */
+	Alarms alarms;                      /* alarms.c */
+	Share share;                        /* progress.c */
+	Progress progress;                  /* progress.c */
+	bool sending;                       /* send.c: it is in the list of those with ready messages */
+	dlist_node sending_node;            /* send.c */
+	bool leaving;                       /* reload.c: the share is to be released */
+	Instant throttled_until;            /* reload.c: by a Retry-After that another share has got */
 } Sink;
 
 /* Of Sink. */
 extern List *all_sinks;
 
-/* Retention wants the log up to this ordinal, so sinks that may pin it park what they need. */
-extern int64 evict_through;
+extern Sink *sink_find(int32 id);
+extern Sink *sink_add(int32 id, const char *name);
+extern void sink_remove(Sink *sink);
+
+extern void sinks_lock(void);
+extern bool sink_try_lock(int32 id); /* for one that may not be in memory */
+extern bool sink_lock_is_held(int32 id);
+extern bool sinks_are_all_locked(void);
+
+/* Has all the dispatchers concerned read the sink again. */
+extern void sink_request(int32 id);
+
+/*
+ * When the message was due that the sink cannot take yet, or NEVER if none has stopped it.  Any
+ * change to the parked rows may have cleared the way.
+ */
+static inline TimestampTz
+sink_stopped_by(const Sink *sink)
+{
+	return sink->reader.stopped_version == sink->parking.version ? sink->reader.stopped_by : NEVER;
+}
 
 static inline bool
 sink_has_inherited(const Sink *sink, const Message *message)
@@ -198,7 +257,7 @@ sink_window_size(const Sink *sink)
 static inline bool
 sink_is_stopped(const Sink *sink)
 {
-	return sink->paused || !sink->channel || sink->share.leaving;
+	return sink->status.paused || !sink->channel || sink->leaving;
 }
 
 static inline bool
@@ -209,7 +268,7 @@ sink_is_stalled(const Sink *sink)
 
 /* Its requests wait until consumers come for them. */
 static inline bool
-sink_has_takers(const Sink *sink)
+sink_has_consumers(const Sink *sink)
 {
 	return sink->channel && sink->channel->config.driver->recall;
 }
@@ -217,7 +276,7 @@ sink_has_takers(const Sink *sink)
 static inline bool
 sink_may_pin_log(const Sink *sink)
 {
-	return sink_is_stalled(sink) || sink_has_takers(sink);
+	return sink_is_stalled(sink) || sink_has_consumers(sink);
 }
 
 static inline bool

@@ -140,6 +140,7 @@ window_add(Window *window, const Delivery *model, const char *key)
 void
 window_take(Delivery *delivery)
 {
+	Assert(delivery->state == DELIVERY_READY);
 	dlist_delete(&delivery->in_line);
 	delivery->state = DELIVERY_IN_FLIGHT;
 }
@@ -147,6 +148,7 @@ window_take(Delivery *delivery)
 void
 window_put_back(Window *window, Delivery *delivery)
 {
+	Assert(delivery->state == DELIVERY_IN_FLIGHT);
 	delivery->state = DELIVERY_READY;
 	dlist_push_head(&window->ready, &delivery->in_line);
 }
@@ -176,7 +178,7 @@ window_remove(Window *window, Delivery *delivery)
 		leave_queue(window, delivery->queue, delivery->state >= DELIVERY_READY);
 	*(delivery->parked ? &window->parked_count : &window->log_count) -= 1;
 	window->bytes -= delivery->message->size;
-	window->last_removed = Max(window->last_removed, delivery->ordinal);
+	window_note_passed(window, delivery->ordinal);
 	occupied_windows -= window_is_empty(window);
 	message_release(delivery->message);
 	pfree(delivery);

@@ -18,10 +18,17 @@ typedef struct KeyQueue
 	char key[FLEXIBLE_ARRAY_MEMBER];
 } KeyQueue;
 
+/*
+ *   WAITING --- it becomes the first of its key ---> READY <--- sent, or put back ---> IN_FLIGHT
+ *      ^
+ *      +--- it goes in a batch with that first, or the batch fails ---> BATCHED
+ *
+ * A delivery leaves the window from any state, when it is delivered or parked.
+ */
 typedef enum DeliveryState
 {
 	DELIVERY_WAITING,
-	DELIVERY_RIDING, /* it waits, and is in one batch with the first of its key */
+	DELIVERY_BATCHED, /* it waits, and is in one batch with the first of its key */
 	DELIVERY_READY,
 	DELIVERY_IN_FLIGHT,
 } DeliveryState;
@@ -72,6 +79,20 @@ extern void window_put_back(Window *window, Delivery *delivery);
 extern void window_remove(Window *window, Delivery *delivery);
 extern void window_clear(Window *window);
 extern size_t window_byte_allowance(void);
+
+/* For a message that was parked, or settled earlier, without passing through the window. */
+static inline void
+window_note_passed(Window *window, int64 ordinal)
+{
+	window->last_removed = Max(window->last_removed, ordinal);
+}
+
+/* The parked rows of the keys that have come free are about to be looked for. */
+static inline void
+window_forget_freed_keys(Window *window)
+{
+	window->freed_parked_key = false;
+}
 
 static inline bool
 delivery_is_untried(const Delivery *delivery)

@@ -6,6 +6,7 @@
 #include "delivery/channel.h"
 #include "delivery/parking.h"
 #include "delivery/progress.h"
+#include "delivery/retries.h"
 #include "delivery/withdrawals.h"
 #include "shared/registry.h"
 #include "shared/session.h"
@@ -44,12 +45,6 @@ withdrawals_expect(void)
 	expected = true;
 }
 
-static int
-compare_ids(const void *a, const void *b)
-{
-	return memcmp(a, b, UUID_LEN);
-}
-
 /* Parks those of the sorted ids that are not in flight, and adds the others to the list. */
 static void
 take_out_of_window(dlist_head *deliveries, ArrayType *ids, ArrayBuildState *in_flight)
@@ -63,10 +58,10 @@ take_out_of_window(dlist_head *deliveries, ArrayType *ids, ArrayBuildState *in_f
 		Delivery *delivery = dlist_container(Delivery, member, each.cur);
 		Message *message = delivery->message;
 
-		if (!bsearch(&message->id, ARR_DATA_PTR(ids), count, UUID_LEN, compare_ids))
+		if (!bsearch(&message->id, ARR_DATA_PTR(ids), count, UUID_LEN, uuids_compare))
 			continue;
 		message->expires_at = Min(message->expires_at, now);
-		if (delivery->state == DELIVERY_IN_FLIGHT || delivery->state == DELIVERY_RIDING)
+		if (delivery->state == DELIVERY_IN_FLIGHT || delivery->state == DELIVERY_BATCHED)
 			accumArrayResult(in_flight, UUIDPGetDatum(&message->id), false, UUIDOID,
 							 CurrentMemoryContext);
 		else
@@ -110,7 +105,7 @@ withdraw_from(Sink *sink, ArrayType *ids)
 	for (uint64 i = 0; i < count; i++)
 		tell_saga(sink, i);
 	calls_hand_on_answers(sink);
-	parking_reload(sink);
+	retries_reload(sink);
 }
 
 /* Returns whether any may be left. */

@@ -15,4 +15,11 @@ uuids_equal(const pg_uuid_t *a, const pg_uuid_t *b)
 	return memcmp(a, b, UUID_LEN) == 0;
 }
 
+/* For qsort() and bsearch(). */
+static inline int
+uuids_compare(const void *a, const void *b)
+{
+	return memcmp(a, b, UUID_LEN);
+}
+
 #endif

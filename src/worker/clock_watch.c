@@ -3,8 +3,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "delivery/parking.h"
-#include "delivery/sinks.h"
+#include "delivery/retries.h"
 #include "saga/mail.h"
 #include "shared/registry.h"
 #include "storage/query.h"
@@ -58,7 +57,7 @@ set_retries_back(Sink *sink, Duration step, bool just_now)
 	if (!DatumGetBool(query_datum(0, 0)))
 		return;
 	round_renew_snapshot();
-	parking_reload(sink);
+	retries_reload(sink);
 }
 
 /* Mail is due whatever the clock says, and has an executor set its saga's times back. */

@@ -16,7 +16,7 @@
 
 #include "delivery/delivery.h"
 #include "delivery/send.h"
-#include "delivery/sinks.h"
+#include "delivery/reload.h"
 #include "drivers/network.h"
 #include "log/fence.h"
 #include "shared/jobs.h"

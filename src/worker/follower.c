@@ -1,7 +1,7 @@
 /* A follower delivers its shares, as far as the leader has sequenced and fenced the log. */
 #include "postgres.h"
 
-#include "delivery/sink.h"
+#include "delivery/retention.h"
 #include "log/fence.h"
 #include "shared/registry.h"
 #include "storage/catalog.h"
@@ -40,7 +40,7 @@ before_delivery(const Agenda *agenda)
 	if (facts.extension != catalog()->extension)
 		return;
 	fence_follow(facts.sendable_ordinal);
-	evict_through = facts.expiring_ordinal;
+	retention_follow(&facts);
 }
 
 static RoundResult

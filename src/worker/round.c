@@ -6,7 +6,7 @@
 
 #include "delivery/delivery.h"
 #include "delivery/retention.h"
-#include "delivery/sinks.h"
+#include "delivery/reload.h"
 #include "log/fence.h"
 #include "log/sequencer.h"
 #include "saga/mail.h"
@@ -81,7 +81,7 @@ load(void)
 		return;
 	extension = catalog()->extension;
 	calls_start(mail_answer);
-	sinks_load_all();
+	reload_all_sinks();
 }
 
 void
@@ -100,7 +100,7 @@ follow_changes(Agenda *agenda)
 		round_renew_snapshot();
 	agenda->saw_requests = has_rows(catalog()->requests);
 	if (agenda->saw_requests)
-		sinks_serve_requests();
+		reload_requested_sinks();
 
 	/* In this order, no hold can slip in behind a request that has been taken. */
 	if (agenda->saw_requests || hold != HOLD_NONE || has_rows(catalog()->holds))

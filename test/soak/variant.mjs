@@ -10,7 +10,7 @@ export const BREAKS = {
   flush: ['src/log/fence.c', 'XLogFlush(rows_commit_lsn);', ''],
   standby: ['src/log/fence.c', 'safe = Min(safe, WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH]);', ''],
   cursor: ['src/delivery/progress.c', 'spans_add(&positions, position, position + 1);', '(void) position;'],
-  handover: ['src/delivery/delivery.c', 'sink->progress.must_save || can_be_released(sink) ||', 'sink->progress.must_save ||'],
+  handover: ['src/delivery/delivery.c', 'sink->status.must_save || assign_can_release(sink) ||', 'sink->status.must_save ||'],
   order: ['src/delivery/window.c', 'key ? enter_queue(window, key) : NULL', 'key && false ? enter_queue(window, key) : NULL'],
   sql_receipts: ['src/worker/sink_work.c', 'table_write_row(catalog()->receipts,', 'if (false) table_write_row(catalog()->receipts,'],
   postgres_receipts: ['src/drivers/postgres/script.c', '(id IN (TABLE fresh)) IS TRUE', 'true'],
