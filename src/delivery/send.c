@@ -65,13 +65,18 @@ finish(Request *request, const Report *report)
 	next_round_consider(sink);
 }
 
-/* Failed probes go back to the head, so probing from the tail tries new messages, then all. */
+/*
+ * Failed probes go back to the head, so probing from the tail tries new messages, then all.  That
+ * is of use unless the head has failed only for want of a connection, as any message would.
+ */
 static Delivery *
 next_ready(Sink *sink)
 {
 	Delivery *head = dlist_head_element(Delivery, in_line, &sink->window.ready);
+	bool others_may_pass = sink->breaker.state == BREAKER_FAILING ||
+						   (sink->breaker.state == BREAKER_UNREACHABLE && head->in_doubt);
 
-	if (sink->breaker.state == BREAKER_FAILING && !sink_is_ordered(sink) && !head->has_turn)
+	if (others_may_pass && !sink_is_ordered(sink) && !head->has_turn)
 		return dlist_tail_element(Delivery, in_line, &sink->window.ready);
 	return head;
 }

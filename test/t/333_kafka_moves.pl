@@ -68,5 +68,20 @@ subtest 'it stays away' => sub {
 	$node->sink_shows('away', 'state, delivered, dead', 'active|24|0', 'which ends by itself');
 };
 
+subtest 'the other broker is used during such an outage' => sub {
+	open_sink('half', timeout => '3s');
+	$first->command('down');
+	$node->enqueue_range('half', 21, 60, 'n');
+	$node->sink_shows('half', 'state', 'down', 'half of the partitions are out of reach');
+
+	my $before = $node->sql(q{SELECT delivered FROM saga_outbox.sinks WHERE name = 'half'});
+	my $key = $node->sql(
+		q{SELECT min(key) FROM saga_outbox.deliveries WHERE sink = 'half' AND status = 'delivered'});
+	$node->enqueue('half', 61, key => $key);
+	$node->sink_shows('half', 'delivered', $before + 1, 'a message for another one is delivered');
+	$first = move_to(4);
+	$node->sink_shows('half', 'delivered, dead', '61|0', 'and later the rest');
+};
+
 $node->finish;
 done_testing();
