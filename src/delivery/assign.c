@@ -4,6 +4,7 @@
 
 #include "delivery/assign.h"
 #include "delivery/channel.h"
+#include "delivery/progress.h"
 #include "shared/registry.h"
 #include "util/fault.h"
 
@@ -87,4 +88,5 @@ assign_release(Sink *sink)
 	FAULT_POINT("share_released %s", sink->name);
 	registry_note_handover();
 	sink_request(sink->id);
+	progress_leave_mark(sink);
 }

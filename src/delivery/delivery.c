@@ -176,6 +176,14 @@ delivery_next_work_at(void)
 	return next;
 }
 
+/* For a dispatcher that is exiting, in whatever way. */
+void
+delivery_leave_marks(void)
+{
+	for (int i = 0; i < list_length(all_sinks); i++)
+		progress_leave_mark(sink_at(i));
+}
+
 /* For pg_stat_activity. */
 const char *
 delivery_describe(void)

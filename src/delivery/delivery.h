@@ -15,6 +15,7 @@ extern void delivery_run_round(DeliveryRound round);
 extern Instant delivery_round_wanted_at(void);
 extern int delivery_in_flight(void);
 extern Instant delivery_next_work_at(void);
+extern void delivery_leave_marks(void);
 extern const char *delivery_describe(void);
 
 #endif

@@ -11,6 +11,7 @@
 #include "delivery/status.h"
 #include "log/chunks.h"
 #include "shared/registry.h"
+#include "shared/sent_marks.h"
 #include "util/fault.h"
 
 #define SAVE_INTERVAL MILLISECONDS(100)
@@ -41,7 +42,12 @@ restore_share(Sink *sink, int first_column)
 
 	share->among = DatumGetInt32(query_datum(0, first_column));
 	share->lanes = DatumGetUInt64(query_datum(0, first_column + 1));
-	share->inherited_through = registry_followers().inherited_through;
+
+	int64 marked = sent_marks_take(sink->id, share->lanes);
+
+	share->inherited_through =
+		marked != NO_SENT_MARK ? marked : registry_followers().inherited_through;
+	share->taken_up = true;
 	if (!ahead.isnull)
 		share->ahead = memcpy(MemoryContextAlloc(sink->context, size),
 							  ARR_DATA_PTR(DatumGetArrayTypeP(ahead.value)), size);
@@ -80,6 +86,16 @@ progress_load(Sink *sink)
 	else if (strcmp(state, state_names[BREAKER_UNREACHABLE]) == 0)
 		breaker_restore(&sink->breaker, BREAKER_UNREACHABLE, clock_now(), 0);
 	return spans_from_datum(query_datum(0, 1));
+}
+
+/* For when nothing more will be sent from this share. */
+void
+progress_leave_mark(Sink *sink)
+{
+	if (sink->share.taken_up)
+		sent_marks_leave(sink->id, sink->share.lanes,
+						 Max(sink->share.inherited_through, sink->sent_through));
+	sink->share.taken_up = false;
 }
 
 void

@@ -122,7 +122,9 @@ static void
 prepare_request(Channel *channel, Delivery *delivery)
 {
 	Request *request = &delivery->request;
+	int64 position = log_id_position(&delivery->message->log_id);
 
+	delivery->sink->sent_through = Max(delivery->sink->sent_through, position);
 	delivery->channel = channel;
 	request->kind = topic_is_call(delivery->message->topic)          ? REQUEST_CALL
 					: delivery->in_doubt && channel->config.verifier ? REQUEST_QUESTION

@@ -63,6 +63,7 @@ typedef struct Share
 	Lanes lanes;
 	int64 *ahead; /* by lane, the ordinal that earlier shares had reached; NULL if none is ahead */
 	int64 inherited_through; /* they may have sent up to this position, and not recorded it */
+	bool taken_up;           /* that is known, and no mark has been left for the next holder */
 } Share;
 
 /* Whether the message is in the share's lanes, and no earlier share has read it. */
@@ -202,6 +203,7 @@ typedef struct Sink
 	Progress progress;                  /* progress.c */
 	bool sending;                       /* send.c: it is in the list of those with ready messages */
 	dlist_node sending_node;            /* send.c */
+	int64 sent_through;                 /* send.c: the highest position that we may have sent */
 	bool leaving;                       /* reload.c: the share is to be released */
 	Instant throttled_until;            /* reload.c: by a Retry-After that another share has got */
 } Sink;

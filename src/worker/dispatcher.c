@@ -70,6 +70,7 @@ on_terminate(SIGNAL_ARGS)
 static void
 release(int code, Datum arg)
 {
+	delivery_leave_marks();
 	pool_terminate();
 	followers_terminate();
 	registry_release_database(farewell, farewell == NOTE_FAILED ? clock_now() + RESTART_AFTER_ERROR

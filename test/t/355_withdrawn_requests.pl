@@ -44,13 +44,37 @@ $operator->query_safe('ROLLBACK');
 $operator->quit;
 $node->ends($id, $withdrawn, 'a withdrawal waits for a transaction that is changing the sink');
 
-$id = start_waiting([ sql_step('a'), http_step('b', compensation => { sql => 'act' }) ]);
+sub restart_dispatcher ()
+{
+	my $old = $node->await_worker('dispatcher');
+	$node->sql("SELECT pg_terminate_backend($old)");
+	$node->await_worker('dispatcher', $old);
+	return $node->sync;
+}
+
+my @undone_here = (sql_step('a'), http_step('b', compensation => { sql => 'act' }));
+$id = start_waiting(\@undone_here);
+restart_dispatcher() for 1, 2;
+$node->call('saga_cancel', $id);
+$node->ends($id, $withdrawn, 'a dispatcher tells the next what it has not sent');
+
+my $silent = Outbox::Receiver->new;
+$silent->rules({ fault => 'hang' });
+$node->http_sink('silent', $silent, topics => '{}', timeout => '1h');
+$id = start_waiting([ http_step('b', sink => 'silent', compensation => { sql => 'act' }) ], 'silent');
+wait_until('a request has arrived', sub { $silent->count('silent/b', 'requests') });
+$node->call('outbox_pause', 'silent');
+restart_dispatcher() for 1, 2;
+$node->call('saga_cancel', $id);
+$node->ends($id, 'compensated: cancelled b:failed -b:succeeded', 'and what it has');
+
+$id = start_waiting(\@undone_here);
 $node->restart;
 $node->call('saga_cancel', $id);
 $node->ends(
 	$id,
 	'compensated: a:succeeded cancelled b:failed -b:succeeded -a:succeeded',
-	'what an earlier dispatcher may have sent is compensated');
+	'what may have been sent before the server restarted is compensated');
 
 $node->call('outbox_resume', 'web');
 $node->drain('web');
