@@ -478,7 +478,8 @@ machine_is_retrying(const Definition *definition, const Progression *saga)
 
 /*
  * From when the saga is behind, as far as this state tells: now if it is retrying or an answer is
- * late, else from its deadline if it is turning back.  NEVER if it only waits as it was meant to.
+ * late or no longer wanted, else from its deadline if it is turning back.  NEVER if it only waits
+ * as it was meant to.
  */
 TimestampTz
 machine_late_from(const Definition *definition, const Progression *saga, TimestampTz now)
@@ -490,7 +491,7 @@ machine_late_from(const Definition *definition, const Progression *saga, Timesta
 	bool late = machine_is_retrying(definition, saga);
 
 	for (int i = 0; i < definition->step_count; i++)
-		late |= saga->steps[i].late;
+		late |= saga->steps[i].late || saga->steps[i].withdrawing;
 	return late ? Min(now, deadline) : deadline;
 }
 

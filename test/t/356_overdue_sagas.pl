@@ -52,6 +52,14 @@ is_overdue($id, 'ask', 'past its deadline');
 $node->call('saga_reply', $id, 'ask', 'action', 'f');
 $node->saga_wait($id);
 
+$id = $node->run_steps([ reply_step('ask', timeout => '1h') ]);
+$node->await_step($id, 'ask');
+$node->becomes("SELECT count(*) FROM saga_outbox.messages WHERE payload ->> 'saga_id' = '$id'", 1, 'a job is out');
+$node->call('saga_cancel', $id);
+is_overdue($id, 'ask', 'cancelled, and with no reply');
+$node->call('saga_reply', $id, 'ask', 'action', 'f');
+$node->saga_wait($id);
+
 $node->call('outbox_pause', 'web');
 $id = $node->run_steps([ http_step('a') ]);
 is_overdue($id, 'a', 'with no answer to a request');
