@@ -19,6 +19,9 @@ BEGIN
 	UNION ALL
 	SELECT 'standby', NULL, pg_is_in_recovery()::integer
 	UNION ALL
+	SELECT 'dispatchers', NULL, count(*) FROM pg_stat_activity
+	WHERE backend_type = 'saga_outbox dispatcher' AND datname = current_database()
+	UNION ALL
 	SELECT 'storage_bytes', NULL, sum(pg_total_relation_size(c.oid))
 	FROM pg_depend d JOIN pg_class c ON c.oid = d.objid AND c.relkind = 'r'
 	WHERE d.classid = 'pg_class'::regclass
@@ -100,6 +103,7 @@ BEGIN
 		FROM (VALUES
 			('check_ok', 'Whether a health check of the workers passes.'),
 			('standby', 'Whether this server is a standby, which delivers nothing.'),
+			('dispatchers', 'Dispatchers that are running in this database.'),
 			('storage_bytes', 'Size of the extension''s tables and indexes.'),
 			('sink_state', 'Always 1, with the kind and the current state of a sink.'),
 			('sink_pending_messages', 'Messages that are due and not yet delivered.'),

@@ -6,10 +6,13 @@ import { alternate, select } from './statistics.js';
 import { DATABASE, KEYS, runTrial } from './trial.js';
 import { cpuSeconds, workerPids } from './workers.js';
 
+/** The value of saga_outbox.dispatchers that makes their number follow the load. */
+export const AUTOMATIC = 0;
+
 /** @type {(dispatchers: number) => import('./trial.js').Side & {dispatchers: number}} */
 const spreadOver = (dispatchers) => ({
   ...product,
-  name: `${dispatchers} dispatcher(s)`,
+  name: dispatchers === AUTOMATIC ? 'automatic' : `${dispatchers} dispatcher(s)`,
   dispatchers,
   async install(trial) {
     await trial.db.query(`ALTER DATABASE ${DATABASE} SET saga_outbox.dispatchers = ${dispatchers}`);
@@ -25,10 +28,13 @@ const spreadOver = (dispatchers) => ({
 async function measure(trial, messages, dispatchers) {
   const rate = await trial.drain(messages);
   const pids = await workerPids(trial.db, 'dispatcher');
-  if (pids.length !== dispatchers) throw new Error(`${pids.length} dispatchers ran, not ${dispatchers}`);
+  if (dispatchers !== AUTOMATIC && pids.length !== dispatchers) {
+    throw new Error(`${pids.length} dispatchers ran, not ${dispatchers}`);
+  }
   const perMessage = 1e6 / messages;
   return {
     rate,
+    dispatchers: pids.length,
     all: pids.map(cpuSeconds).reduce((sum, seconds) => sum + seconds) * perMessage,
     busiest: Math.max(...pids.map(cpuSeconds)) * perMessage,
   };
@@ -49,6 +55,11 @@ export async function* compareDispatchers(how, messages, options, counts) {
     title: `Drain a backlog of ${formatNumber(messages)}, ${how}`,
     unit: 'msg/s',
     figures: select(samples, (sample) => sample.rate),
+  };
+  yield {
+    title: 'Dispatchers at its end',
+    unit: 'processes',
+    figures: select(samples, (sample) => sample.dispatchers),
   };
   yield {
     title: 'CPU time per message, of all dispatchers',
