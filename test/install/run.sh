@@ -11,7 +11,7 @@ source "$TREE/test/install/machine.sh"
 
 CLONE='git clone --quiet file:///shared/saga_outbox.git; cd saga_outbox'
 # These tests need something from each installer.
-TRY="$CLONE; make demo; make test TESTS='unit 100_broker_redis 121_cloudevents 212_diagrams 221_clients'"
+TRY="$CLONE; make demo; make test TESTS='unit broker_redis cloudevents diagrams clients'"
 
 # documented FILE WORDS: the first shell block that has the words.
 documented() {

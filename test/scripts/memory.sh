@@ -8,8 +8,8 @@
 # shellcheck source=test/scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-VALGRIND_TESTS='011_http_format 014_http_bad_answers 020_notify 033_dead_letters 043_retention
-	070_sql_sink 073_saga_flow 075_saga_http_failures 130_postgres_sink 135_pull'
+VALGRIND_TESTS='http_format http_bad_answers notify dead_letters retention
+	sql_sink saga_flow saga_http_failures postgres_sink pull'
 SIGNS_OF_TROUBLE='runtime error:|ERROR: AddressSanitizer|TRAP: |detected write past|problem in alloc set'
 
 checker=${1:-}

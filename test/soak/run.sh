@@ -7,7 +7,7 @@
 
 # shellcheck source=test/scripts/lib.sh
 source "$(dirname "$0")/../scripts/lib.sh"
-"$SCRIPT_DIR/libraries.sh" "$TREE/test/t/201_soak.pl"
+"$SCRIPT_DIR/libraries.sh" "$TREE/test/t/soak/short_soak.pl"
 enter_sandbox "$@"
 
 # In namespaces of its own, any user can mount the file systems that the run makes full.

@@ -13,7 +13,7 @@ my $receiver = Outbox::Receiver->new;
 my $clock = $node->basedir . '/clock';
 my $library = $node->basedir . '/clock_offset.so';
 PostgreSQL::Test::Utils::system_or_bail(qw(gcc -shared -fPIC -o),
-	$library, dirname(__FILE__) . '/../lib/clock_offset.c');
+	$library, dirname(__FILE__) . '/../../lib/clock_offset.c');
 
 sub set_clock
 {

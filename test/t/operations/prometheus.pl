@@ -31,7 +31,7 @@ $config =~ s/scrape_interval: 15s/scrape_interval: 2s\n  evaluation_interval: 1s
 $config =~ s/alerts\.yml/saved('alerts.yml', $rules)/e;
 
 my @connection = ('PGHOST=' . $node->host, 'PGPORT=' . $node->port, 'PGUSER=watcher');
-my @servers = map { start($_, '>&', "$PostgreSQL::Test::Utils::log_path/211_servers.log") }
+my @servers = map { start($_, '>&', "$PostgreSQL::Test::Utils::log_path/prometheus_servers.log") }
   ['env', @connection, qw(PGDATABASE=postgres node monitoring/serve.mjs), $target =~ s/.*://r],
   [
 	$prometheus, "--web.listen-address=$api",
