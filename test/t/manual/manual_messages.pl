@@ -147,7 +147,7 @@ is($node->sql(q{SELECT count(*) FROM saga_outbox.messages WHERE topic = 'order.c
 
 my ($python) = manual_blocks('clients', 'python');
 like(slurp_file('examples/clients/with_psycopg.py') =~ s/^    //mgr,
-	qr/\Q$python\E/, 'clients.md quotes the example that clients runs');
+	qr/\Q$python\E/, 'clients.md quotes the example that clients.pl runs');
 
 $_->finish for $node, $remote;
 done_testing();
