@@ -160,7 +160,7 @@ delivery_in_flight(void)
 Instant
 delivery_next_work_at(void)
 {
-	Instant next = NEVER;
+	Instant next = withdrawals_are_expected() ? 0 : NEVER;
 
 	for (int i = 0; i < list_length(all_sinks); i++)
 	{

@@ -45,6 +45,12 @@ withdrawals_expect(void)
 	expected = true;
 }
 
+bool
+withdrawals_are_expected(void)
+{
+	return expected;
+}
+
 /* Parks those of the sorted ids that are not in flight, and adds the others to the list. */
 static void
 take_out_of_window(dlist_head *deliveries, ArrayType *ids, ArrayBuildState *in_flight)

@@ -23,6 +23,7 @@ extern void withdrawals_request(const pg_uuid_t *id);
 
 /* For dispatchers: there may be some.  Serve them when the round has done all its reading. */
 extern void withdrawals_expect(void);
+extern bool withdrawals_are_expected(void);
 extern bool withdrawals_serve(void);
 
 #endif
