@@ -1,19 +1,18 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "access/xact.h"
 #include "funcapi.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 
 #include "capture/row_json.h"
 #include "util/compat.h"
 #include "util/json.h"
 #include "util/json_text.h"
 #include "util/settings.h"
+#include "util/subtransaction.h"
 
 #define TOO_LARGE "too_large"
 #define NOT_CONVERTIBLE "not_convertible"
@@ -85,37 +84,31 @@ is_about_the_value(int sqlstate)
 		   category == ERRCODE_FEATURE_NOT_SUPPORTED;
 }
 
+typedef struct Conversion
+{
+	Projection *projection;
+	TupleTableSlot *row;
+	Jsonb *values;
+} Conversion;
+
+static void
+apply(void *arg)
+{
+	Conversion *conversion = arg;
+
+	conversion->values = projection_apply(conversion->projection, conversion->row);
+}
+
 /* NULL if jsonb cannot hold a value.  The subtransaction writes nothing, and so takes no ID. */
 static Jsonb *
 try_to_apply(Projection *projection, TupleTableSlot *row)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	Jsonb *volatile values = NULL;
+	Conversion conversion = {projection, row};
+	ErrorData *error = subtransaction_try(apply, &conversion);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		values = projection_apply(projection, row);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-
-		ErrorData *error = CopyErrorData();
-
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		CurrentResourceOwner = owner;
-		if (!is_about_the_value(error->sqlerrcode))
-			ReThrowError(error);
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	return values;
+	if (error && !is_about_the_value(error->sqlerrcode))
+		ReThrowError(error);
+	return conversion.values;
 }
 
 /* Without fetching or decompressing anything. */

@@ -1,14 +1,13 @@
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
 #include "delivery/channel.h"
 #include "delivery/secrets.h"
 #include "delivery/status.h"
 #include "shared/registry.h"
+#include "util/subtransaction.h"
 
 #define REVIEW_INTERVAL SECONDS(2)
 
@@ -139,8 +138,9 @@ are_equal(Jsonb *a, Jsonb *b)
 }
 
 static void
-open_if_changed(Sink *sink)
+open_if_changed(void *arg)
 {
+	Sink *sink = arg;
 	const Driver *driver = driver_find(sink->channels.setup.kind);
 	Jsonb *resolved = config_resolve(driver, sink->channels.setup.options);
 
@@ -153,30 +153,11 @@ open_if_changed(Sink *sink)
 static void
 try_to_open(Sink *sink)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
+	const ErrorData *error = subtransaction_try(open_if_changed, sink);
 
-	Assert(IsTransactionState());
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		open_if_changed(sink);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-
-		const char *error = CopyErrorData()->message;
-
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		if (strncmp(error, sink->status.last_error, sizeof(sink->status.last_error) - 1) != 0)
-			status_note_error(sink, error, error);
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = resources;
+	if (error &&
+		strncmp(error->message, sink->status.last_error, sizeof(sink->status.last_error) - 1) != 0)
+		status_note_error(sink, error->message, error->message);
 	status_note_configuration(sink, sink->channel != NULL);
 	sink->channels.review_at = clock_now() + REVIEW_INTERVAL;
 }

@@ -1,4 +1,9 @@
-/* Opens and closes a sink's driver as its options, and the files that they refer to, change. */
+/*
+ * Opens and closes a sink's driver as its options, and the files that they refer to, change.
+ *
+ * New requests use the sink's current channel.  One that has been replaced is retired, and stays
+ * open until its requests have ended, so a change of options aborts nothing that is in flight.
+ */
 #ifndef DELIVERY_CHANNEL_H
 #define DELIVERY_CHANNEL_H
 

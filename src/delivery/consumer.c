@@ -91,7 +91,7 @@ emit_all(ReturnSetInfo *result, NamedSink sink, const LeaseItem *items, int coun
 		Row row;
 
 		if (items[i].parked ? !fetch_parked(&items[i].id, sink.id, &row)
-			: scan          ? !fetch_logged(scan, &items[i].log_id, &row)
+			: scan          ? !log_scan_read(scan, log_id_position(&items[i].log_id), &row)
 							: !fetch_one_logged(&items[i].log_id, &row))
 			continue;
 		if (row_is_erased(&row))

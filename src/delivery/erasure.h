@@ -1,3 +1,8 @@
+/*
+ * Erasing a message overwrites its rows, but a dispatcher may have a copy in memory.  The erasing
+ * transaction therefore leaves the ids in saga_outbox.requests, and each dispatcher makes its
+ * copies expire.  A request that is already in flight runs its course.
+ */
 #ifndef DELIVERY_ERASURE_H
 #define DELIVERY_ERASURE_H
 

@@ -1,4 +1,10 @@
-/* Reads the log into the sinks' windows.  Sinks at the same place share one read. */
+/*
+ * Reads the log into the sinks' windows, as far as the fence.  Sinks at the same place share one
+ * read.
+ *
+ * A message that a sink wants goes into its window, unless its key has parked rows, which it must
+ * follow, or retention wants the log back from a stalled sink.  In those cases it is parked.
+ */
 #ifndef DELIVERY_FEED_H
 #define DELIVERY_FEED_H
 

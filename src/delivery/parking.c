@@ -142,7 +142,9 @@ parking_evict_window(Sink *sink)
 	park_all_but_in_flight(&sink->window.from_log);
 }
 
-/* With a key of 0, any row of any share.  A key's rows are ours to write, so no snapshot is needed.
+/*
+ * Whether a parked row holds the key.  A key of 0 asks about any row of any share.  Only this
+ * dispatcher writes the key's rows while the sink is locked, so no snapshot is needed.
  */
 static bool
 has_holding_row(const Sink *sink, Datum key, int64 floor)

@@ -1,7 +1,3 @@
-/*
- * Nothing is written to claim a row.  Every loaded row is in a key queue, a keyless one in a queue
- * of its own, and a due row whose queue exists is passed over until that queue has ended.
- */
 #include "postgres.h"
 
 #include "delivery/floors.h"

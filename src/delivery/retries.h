@@ -1,4 +1,9 @@
-/* Loads parked messages into the window when they are due. */
+/*
+ * Loads parked messages into the window when they are due.
+ *
+ * Nothing is written to claim a row.  Every loaded row is in a key queue, a keyless one in a queue
+ * of its own, and a due row whose queue exists is passed over until that queue has ended.
+ */
 #ifndef DELIVERY_RETRIES_H
 #define DELIVERY_RETRIES_H
 

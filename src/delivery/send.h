@@ -1,4 +1,9 @@
-/* Hands ready messages to drivers, within each sink's limits, and acts on the results. */
+/*
+ * Hands ready messages to drivers, within each sink's limits, and acts on the results.
+ *
+ * Sending happens between rounds, outside any transaction, so a slow receiver holds no lock or
+ * snapshot.  A result changes only memory, and the next round writes it.
+ */
 #ifndef DELIVERY_SEND_H
 #define DELIVERY_SEND_H
 

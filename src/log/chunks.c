@@ -208,14 +208,10 @@ static bool
 visit_position(LogScan *scan, int64 position, int64 ordinal, MemoryContext row_context,
 			   OrderedVisitor visit, void *arg)
 {
-	HeapTuple tuple = log_scan_seek(scan, position) == position ? log_scan_fetch(scan) : NULL;
 	Row row;
-
-	if (tuple)
-		log_scan_deform(scan, tuple, &row);
-
+	bool found = log_scan_read(scan, position, &row);
 	MemoryContext caller = MemoryContextSwitchTo(row_context);
-	bool more = visit(ordinal, tuple ? &row : NULL, arg);
+	bool more = visit(ordinal, found ? &row : NULL, arg);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(row_context);

@@ -1,3 +1,4 @@
+/* Enqueues messages for sagas, capture and alerts, and checks what users give them to send. */
 #ifndef LOG_ENQUEUE_H
 #define LOG_ENQUEUE_H
 

@@ -15,18 +15,18 @@
 #define READER_PATIENCE MILLISECONDS(100)
 
 /* "This ordinal is safe once the WAL is safe up to here." */
-typedef struct Claim
+typedef struct Milestone
 {
 	int64 ordinal;
 	XLogRecPtr lsn;
-} Claim;
+} Milestone;
 
-/* Keeping the oldest claim as well lets the mark advance while the newest keeps moving away. */
+/* Keeping the oldest milestone as well lets the mark advance while the newest keeps moving away. */
 typedef struct Watermark
 {
 	int64 ordinal;
-	Claim oldest;
-	Claim newest;
+	Milestone oldest;
+	Milestone newest;
 	Instant waiting_since;
 } Watermark;
 
@@ -55,9 +55,9 @@ safe_lsn(void)
 }
 
 static void
-add_claim(Watermark *mark, int64 ordinal, XLogRecPtr lsn)
+add_milestone(Watermark *mark, int64 ordinal, XLogRecPtr lsn)
 {
-	mark->newest = (Claim){ordinal, lsn};
+	mark->newest = (Milestone){ordinal, lsn};
 	if (mark->oldest.ordinal <= mark->ordinal)
 	{
 		mark->oldest = mark->newest;
@@ -104,7 +104,7 @@ fence_add_chunk(int64 last_ordinal, XLogRecPtr rows_commit_lsn)
 		return;
 	XLogFlush(rows_commit_lsn);
 	FAULT_POINT("fence_flushed");
-	add_claim(&sendable, last_ordinal, GetFlushRecPtr(NULL));
+	add_milestone(&sendable, last_ordinal, GetFlushRecPtr(NULL));
 	advance(&sendable);
 }
 
@@ -113,11 +113,11 @@ fence_after_commit(void)
 {
 	if (committing_ordinal == 0)
 		return;
-	add_claim(&durable, committing_ordinal, XactLastCommitEnd);
+	add_milestone(&durable, committing_ordinal, XactLastCommitEnd);
 	if (sendable.newest.ordinal < committing_ordinal)
 	{
 		XLogFlush(XactLastCommitEnd);
-		add_claim(&sendable, committing_ordinal, XactLastCommitEnd);
+		add_milestone(&sendable, committing_ordinal, XactLastCommitEnd);
 	}
 	committing_ordinal = 0;
 }
@@ -129,7 +129,8 @@ fence_follow(int64 sendable_ordinal)
 	sendable.ordinal = sendable.newest.ordinal = sendable_ordinal;
 }
 
-/* Returns when to poll again: soon after a claim, ever more rarely while the standby stays away. */
+/* Returns when to poll again: soon after a milestone, ever more rarely while the standby stays
+ * away. */
 Instant
 fence_poll(void)
 {

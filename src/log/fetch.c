@@ -16,17 +16,6 @@ fetch_parked(const pg_uuid_t *id, int32 sink_id, Row *row)
 						  lengthof(keys), row->values, row->nulls, ROW_COLUMNS) != NULL;
 }
 
-bool
-fetch_logged(LogScan *scan, const pg_uuid_t *log_id, Row *row)
-{
-	int64 position = log_id_position(log_id);
-	HeapTuple tuple = log_scan_seek(scan, position) == position ? log_scan_fetch(scan) : NULL;
-
-	if (tuple)
-		log_scan_deform(scan, tuple, row);
-	return tuple != NULL;
-}
-
 /* It is most often in the same segment as the one before. */
 bool
 fetch_one_logged(const pg_uuid_t *log_id, Row *row)

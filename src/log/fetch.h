@@ -5,9 +5,6 @@
 #include "log/scan.h"
 
 extern bool fetch_parked(const pg_uuid_t *id, int32 sink_id, Row *row);
-
-/* For many in turn, where the row lasts until the next; and for one. */
-extern bool fetch_logged(LogScan *scan, const pg_uuid_t *log_id, Row *row);
 extern bool fetch_one_logged(const pg_uuid_t *log_id, Row *row);
 
 #endif

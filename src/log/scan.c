@@ -165,6 +165,16 @@ log_scan_deform(LogScan *scan, HeapTuple tuple, Row *row)
 					  row->nulls);
 }
 
+bool
+log_scan_read(LogScan *scan, int64 position, Row *row)
+{
+	HeapTuple tuple = log_scan_seek(scan, position) == position ? log_scan_fetch(scan) : NULL;
+
+	if (tuple)
+		log_scan_deform(scan, tuple, row);
+	return tuple != NULL;
+}
+
 void
 log_visit(Snapshot snapshot, int segment, const Spans *positions, RowVisitor visit, void *arg)
 {

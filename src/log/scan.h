@@ -26,6 +26,9 @@ extern int64 log_scan_seek(LogScan *scan, int64 position);
 extern HeapTuple log_scan_fetch(LogScan *scan);
 extern void log_scan_deform(LogScan *scan, HeapTuple tuple, Row *row);
 
+/* The three steps above in one; false if the position has no visible row. */
+extern bool log_scan_read(LogScan *scan, int64 position, Row *row);
+
 /* Calls back for each visible row at the given positions, until the callback returns false. */
 typedef bool (*RowVisitor)(LogScan *scan, int64 position, HeapTuple tuple, void *arg);
 extern void log_visit(Snapshot snapshot, int segment, const Spans *positions, RowVisitor visit,

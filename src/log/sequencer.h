@@ -1,4 +1,10 @@
-/* Turns what producers have committed into chunks.  It runs in the dispatcher. */
+/*
+ * Turns what producers have committed into chunks.  It runs in the leader.
+ *
+ * A pass reads the log under one snapshot, and gaps.c picks out the positions that have become
+ * visible.  These become the next chunk, which goes to the fence.  The sequencer's memory is ahead
+ * of the table until the round commits, which is safe because the dispatcher exits on any error.
+ */
 #ifndef LOG_SEQUENCER_H
 #define LOG_SEQUENCER_H
 

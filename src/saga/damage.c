@@ -2,7 +2,6 @@
 
 #include "access/xact.h"
 #include "utils/builtins.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "saga/coordinator.h"
@@ -11,6 +10,7 @@
 #include "storage/catalog.h"
 #include "util/ids.h"
 #include "util/json.h"
+#include "util/subtransaction.h"
 #include "util/text.h"
 
 /* A lack of memory or disk, a cancellation or a lock would strike any saga, and pass. */
@@ -38,37 +38,16 @@ damage_set_aside(const pg_uuid_t *id, const char *cause)
 									  json_scalar_text(json_member(news, "step")));
 }
 
-static ErrorData *
-try_to_read(const pg_uuid_t *id)
+static void
+read_run(void *id)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		(void) run_find(id, SnapshotSelf);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = resources;
-	return error;
+	(void) run_find(id, SnapshotSelf);
 }
 
 void
 damage_check(const pg_uuid_t *id)
 {
-	ErrorData *error = try_to_read(id);
+	ErrorData *error = subtransaction_try(read_run, unconstify(pg_uuid_t *, id));
 	LOCKTAG tag = run_lock_tag(id);
 
 	if (!error)
