@@ -1,4 +1,11 @@
-/* What the dispatcher calls to move messages from the log to the sinks. */
+/*
+ * What the dispatcher calls to move messages from the log to the sinks.
+ *
+ * A round is one short transaction.  For each sink that is not locked it records the verdicts on
+ * earlier requests, fills the window from parked rows and from the log, and saves the progress if
+ * that is due.  A round that has written parked rows always saves, so the two never disagree.
+ * Nothing is sent during a round: see send.h.
+ */
 #ifndef DELIVERY_DELIVERY_H
 #define DELIVERY_DELIVERY_H
 
