@@ -3,7 +3,7 @@
 #define DRIVERS_CALL_H
 
 #include "log/message.h"
-#include "shared/executor_slots.h"
+#include "util/clock.h"
 
 /* What a step can be asked to do.  These are stored. */
 typedef enum Op
@@ -13,6 +13,15 @@ typedef enum Op
 	OP_CONFIRM,
 	OP_COUNT,
 } Op;
+
+/* One attempt at one operation of a saga's step. */
+typedef struct AttemptId
+{
+	pg_uuid_t saga;
+	int step;
+	int op;
+	int number; /* from 1 */
+} AttemptId;
 
 /* These bits are stored.  A driver can define further ones, as postgres/call_traits.h does. */
 typedef enum CallTrait

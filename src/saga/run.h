@@ -15,7 +15,6 @@
 #include "utils/snapshot.h"
 
 #include "saga/due.h"
-#include "shared/executor_slots.h"
 
 typedef struct Run
 {

@@ -2,7 +2,6 @@
 
 #include "miscadmin.h"
 #include "storage/latch.h"
-#include "storage/spin.h"
 
 #include "shared/memory.h"
 #include "shared/executor_slots.h"
@@ -16,7 +15,6 @@ typedef struct ExecutorSlot
 
 typedef struct ExecutorSlots
 {
-	slock_t mutex;
 	uint64 last_serial;
 	ExecutorSlot all[FLEXIBLE_ARRAY_MEMBER]; /* max_worker_processes of them */
 } ExecutorSlots;
@@ -34,15 +32,17 @@ void
 executor_slots_attach(void)
 {
 	if (!slots)
-		slots = shared_memory_attach("saga_outbox executor slots", executor_slots_memory_size());
+		slots = shared_memory_attach("saga_outbox_executor_slots", executor_slots_memory_size());
 }
 
+/* For a slot that has been freed, it returns a stand-in that reads as dismissed. */
 static ExecutorSlot *
-lock_slot(ExecutorSlotRef ref)
+lock_slot(ExecutorSlotRef ref, LWLockMode mode)
 {
 	static ExecutorSlot nobody;
 
-	SpinLockAcquire(&slots->mutex);
+	Assert(ref.index >= 0 && ref.index < max_worker_processes);
+	LWLockAcquire(shared_memory_lock(slots), mode);
 	if (slots->all[ref.index].serial == ref.serial)
 		return &slots->all[ref.index];
 	nobody = (ExecutorSlot){.status.dismissed = true};
@@ -52,7 +52,7 @@ lock_slot(ExecutorSlotRef ref)
 static void
 unlock_and_wake(Latch *latch)
 {
-	SpinLockRelease(&slots->mutex);
+	LWLockRelease(shared_memory_lock(slots));
 	if (latch)
 		SetLatch(latch);
 }
@@ -71,7 +71,7 @@ executor_slots_wake(Oid role)
 		if (status.role == role && !status.dismissed)
 			return true;
 	}
-	SpinLockAcquire(&slots->mutex);
+	LWLockAcquire(shared_memory_lock(slots), LW_SHARED);
 	for (int i = 0; i < max_worker_processes; i++)
 	{
 		ExecutorSlot *slot = &slots->all[i];
@@ -92,7 +92,7 @@ executor_slot_reserve(const ExecutorStatus *status, ExecutorSlotRef *ref)
 {
 	int i = 0;
 
-	SpinLockAcquire(&slots->mutex);
+	LWLockAcquire(shared_memory_lock(slots), LW_EXCLUSIVE);
 	while (i < max_worker_processes && slots->all[i].serial != 0)
 		i++;
 	if (i < max_worker_processes)
@@ -107,7 +107,7 @@ executor_slot_reserve(const ExecutorStatus *status, ExecutorSlotRef *ref)
 void
 executor_slot_dismiss(ExecutorSlotRef ref)
 {
-	ExecutorSlot *slot = lock_slot(ref);
+	ExecutorSlot *slot = lock_slot(ref, LW_EXCLUSIVE);
 	bool told = slot->status.dismissed;
 
 	slot->status.dismissed = true;
@@ -117,14 +117,14 @@ executor_slot_dismiss(ExecutorSlotRef ref)
 void
 executor_slot_free(ExecutorSlotRef ref)
 {
-	lock_slot(ref)->serial = 0;
+	lock_slot(ref, LW_EXCLUSIVE)->serial = 0;
 	unlock_and_wake(NULL);
 }
 
 ExecutorStatus
 executor_slot_status(ExecutorSlotRef ref)
 {
-	ExecutorStatus status = lock_slot(ref)->status;
+	ExecutorStatus status = lock_slot(ref, LW_SHARED)->status;
 
 	unlock_and_wake(NULL);
 	return status;
@@ -133,7 +133,7 @@ executor_slot_status(ExecutorSlotRef ref)
 void
 executor_slot_take(ExecutorSlotRef ref)
 {
-	ExecutorSlot *slot = lock_slot(own = ref);
+	ExecutorSlot *slot = lock_slot(own = ref, LW_EXCLUSIVE);
 
 	slot->latch = MyLatch;
 	slot->status.connected = true;
@@ -145,32 +145,32 @@ executor_slot_set_busy(void)
 {
 	Instant now = clock_now();
 
-	lock_slot(own)->status.busy_since = now;
+	lock_slot(own, LW_EXCLUSIVE)->status.busy_since = now;
 	unlock_and_wake(NULL);
 }
 
 void
 executor_slot_set_idle(Instant worked_at)
 {
-	ExecutorSlot *slot = lock_slot(own);
+	ExecutorSlot *slot = lock_slot(own, LW_EXCLUSIVE);
 
 	slot->status.busy_since = NEVER;
 	slot->status.worked_at = worked_at;
 	unlock_and_wake(NULL);
 }
 
-/* Takes NULL for none. */
 void
-executor_slot_set_running(const AttemptId *attempt)
+executor_slot_set_running(const void *work, size_t size)
 {
-	lock_slot(own)->status.running = attempt ? *attempt : (AttemptId){0};
+	Assert(size <= MAX_WORK_SIZE);
+	memcpy(lock_slot(own, LW_EXCLUSIVE)->status.running, work, size);
 	unlock_and_wake(NULL);
 }
 
 void
 executor_slot_leave(void)
 {
-	ExecutorSlot *slot = lock_slot(own);
+	ExecutorSlot *slot = lock_slot(own, LW_EXCLUSIVE);
 
 	slot->status.dismissed = slot->status.left_in_order = true;
 	unlock_and_wake(NULL);
@@ -186,7 +186,7 @@ executor_slot_is_dismissed(void)
 bool
 executor_slot_is_ours(void)
 {
-	bool ours = lock_slot(own)->serial != 0;
+	bool ours = lock_slot(own, LW_SHARED)->serial != 0;
 
 	unlock_and_wake(NULL);
 	return ours;

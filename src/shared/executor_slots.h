@@ -1,23 +1,20 @@
 /*
- * An executor slot is what the shared memory holds about one executor.  The dispatcher that starts
- * the executor owns the executor slot, and sessions use it to say that there is work.
+ * An executor slot is what shared memory holds about one executor.  The leader that starts the
+ * executor owns the slot, and sessions use it to wake the executor.
+ *
+ *   free ──reserve──► starting ──take──► busy ◄──► idle ──dismiss, leave──► dismissed ──► free
+ *
+ * The leader frees a slot when its executor has exited, or when the leader itself exits.  So an
+ * executor can outlive its slot, and a serial number keeps it from touching the slot's next use.
  */
 #ifndef SHARED_EXECUTOR_SLOTS_H
 #define SHARED_EXECUTOR_SLOTS_H
 
 #include "storage/dsm.h"
-#include "utils/uuid.h"
 
 #include "shared/work_queue.h"
 
-/* One attempt at one operation of a saga's step. */
-typedef struct AttemptId
-{
-	pg_uuid_t saga;
-	int step;
-	int op;
-	int number; /* from 1 */
-} AttemptId;
+#define MAX_WORK_SIZE 32
 
 /* Tells an executor slot from later uses of the same memory. */
 typedef struct ExecutorSlotRef
@@ -38,7 +35,7 @@ typedef struct ExecutorStatus
 	bool connected;
 	bool dismissed;
 	bool left_in_order;
-	AttemptId running; /* with number 0 unless a step's function is running */
+	char running[MAX_WORK_SIZE]; /* what to blame if it dies, in the workers' own terms */
 } ExecutorStatus;
 
 extern Size executor_slots_memory_size(void);
@@ -59,7 +56,7 @@ extern ExecutorStatus executor_slot_status(ExecutorSlotRef ref);
 extern void executor_slot_take(ExecutorSlotRef ref);
 extern void executor_slot_set_busy(void);
 extern void executor_slot_set_idle(Instant worked_at);
-extern void executor_slot_set_running(const AttemptId *attempt);
+extern void executor_slot_set_running(const void *work, size_t size);
 extern void executor_slot_leave(void);
 extern bool executor_slot_is_dismissed(void);
 extern bool executor_slot_is_ours(void);

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "storage/spin.h"
 #include "utils/syscache.h"
 
 #include "shared/kept_segments.h"
@@ -18,7 +17,6 @@ typedef struct KeptSegment
 
 typedef struct KeptSegments
 {
-	slock_t mutex;
 	KeptSegment places[CAPACITY];
 } KeptSegments;
 
@@ -28,24 +26,24 @@ static KeptSegments *kept;
 static bool
 replace(int place, dsm_handle expected, KeptSegment content)
 {
-	SpinLockAcquire(&kept->mutex);
+	LWLockAcquire(shared_memory_lock(kept), LW_EXCLUSIVE);
 
 	bool unchanged = kept->places[place].handle == expected;
 
 	if (unchanged)
 		kept->places[place] = content;
-	SpinLockRelease(&kept->mutex);
+	LWLockRelease(shared_memory_lock(kept));
 	return unchanged;
 }
 
 static KeptSegment
 read_place(int place)
 {
-	SpinLockAcquire(&kept->mutex);
+	LWLockAcquire(shared_memory_lock(kept), LW_EXCLUSIVE);
 
 	KeptSegment content = kept->places[place];
 
-	SpinLockRelease(&kept->mutex);
+	LWLockRelease(shared_memory_lock(kept));
 	return content;
 }
 
@@ -65,7 +63,7 @@ kept_segments_take(const SegmentOwner *owner)
 	dsm_segment *found = NULL;
 
 	if (!kept)
-		kept = shared_memory_attach("saga_outbox kept segments", sizeof(KeptSegments));
+		kept = shared_memory_attach("saga_outbox_kept_segments", sizeof(KeptSegments));
 	for (int place = 0; place < CAPACITY; place++)
 	{
 		KeptSegment segment = read_place(place);

@@ -6,7 +6,6 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/lmgr.h"
-#include "storage/lwlock.h"
 #include "storage/procarray.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -14,10 +13,12 @@
 
 #include "shared/kept_segments.h"
 #include "shared/lease_table.h"
+#include "shared/memory.h"
 #include "storage/catalog.h"
 #include "storage/table.h"
 #include "util/ids.h"
 
+#define TRANCHE "saga_outbox_lease_table"
 #define BUCKETS (2 * LEASE_TABLE_CAPACITY)
 #define NO_ENTRY (-1)
 
@@ -110,6 +111,7 @@ find_link(LeaseTable *table, const pg_uuid_t *id)
 {
 	int16 *link = &table->buckets[hash_bytes(id->data, UUID_LEN) % BUCKETS];
 
+	Assert(LWLockHeldByMeInMode(&table->lock, LW_EXCLUSIVE));
 	while (*link != NO_ENTRY && !uuids_equal(&table->entries[*link].item.id, id))
 		link = &table->entries[*link].next_in_bucket;
 	return link;
@@ -140,7 +142,7 @@ create_segment(const SegmentOwner *owner)
 	LeaseTable *table = memset(dsm_segment_address(segment), 0, sizeof(LeaseTable));
 
 	table->owner = *owner;
-	LWLockInitialize(&table->lock, LWTRANCHE_FIRST_USER_DEFINED);
+	LWLockInitialize(&table->lock, shared_memory_tranche(TRANCHE));
 	memset(table->buckets, NO_ENTRY, sizeof(table->buckets));
 	for (int i = 0; i < ENTRY_COUNT; i++)
 		table->entries[i].previous = table->entries[i].next = (int16) i;
@@ -160,6 +162,7 @@ lease_table_open(int32 sink_id)
 	if (!segment)
 		segment = create_segment(&owner);
 	dsm_pin_mapping(segment);
+	(void) shared_memory_tranche(TRANCHE);
 	on_dsm_detach(segment, leave_or_close, 0);
 	return segment;
 }
@@ -375,6 +378,7 @@ lease_table_find(int32 sink_id)
 	attached_segments = lappend(attached_segments, segment);
 	MemoryContextSwitchTo(caller);
 	dsm_pin_mapping(segment);
+	(void) shared_memory_tranche(TRANCHE);
 	return dsm_segment_address(segment);
 }
 

@@ -1,8 +1,6 @@
 #include "postgres.h"
 
-#include "storage/lwlock.h"
 #include "storage/shmem.h"
-#include "storage/spin.h"
 
 #include "shared/memory.h"
 #include "storage/catalog.h"
@@ -17,13 +15,14 @@ shared_memory_attach(const char *name, Size size)
 	snprintf(versioned, sizeof(versioned), "%s %s", name, EXTENSION_VERSION);
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 
-	void *memory = ShmemInitStruct(versioned, size, &found);
+	LWLockPadded *header = ShmemInitStruct(versioned, sizeof(LWLockPadded) + size, &found);
 
 	if (!found)
 	{
-		memset(memory, 0, size);
-		SpinLockInit((slock_t *) memory);
+		LWLockInitialize(&header->lock, LWLockNewTrancheId());
+		memset(header + 1, 0, size);
 	}
 	LWLockRelease(AddinShmemInitLock);
-	return memory;
+	LWLockRegisterTranche(header->lock.tranche, name);
+	return header + 1;
 }

@@ -4,8 +4,8 @@
 
 #include "miscadmin.h"
 #include "storage/latch.h"
-#include "storage/spin.h"
 
+#include "shared/memory.h"
 #include "shared/registry.h"
 
 typedef struct Dispatcher
@@ -39,14 +39,12 @@ typedef struct PostedAnnouncement
 
 typedef struct Registry
 {
-	slock_t mutex;
 	Latch *launcher;
 	Instant launcher_asked_at; /* when a session last tried to start one */
 	bool crowded;              /* a database is waiting for a worker slot */
 	bool overflowed;           /* a note was lost */
 	uint64 last_ticket;
 	uint64 last_starved_ticket;
-	int tranche;
 	int announcement_count;
 	PostedAnnouncement announcements[MAX_ANNOUNCEMENTS];
 	int note_count;
@@ -59,12 +57,25 @@ extern Dispatcher *own_entry; /* in a dispatcher */
 
 extern int remove_announcements(Oid database, Announcement *taken);
 
-/* Any of the database's, and its leader if that runs. */
+static inline void
+lock_registry(LWLockMode mode)
+{
+	LWLockAcquire(shared_memory_lock(registry), mode);
+}
+
+static inline void
+unlock_registry(void)
+{
+	LWLockRelease(shared_memory_lock(registry));
+}
+
+/* Returns the database's leader, or else any follower that is left. */
 static inline Dispatcher *
 find_dispatcher(Oid database)
 {
 	Dispatcher *found = NULL;
 
+	Assert(LWLockHeldByMe(shared_memory_lock(registry)));
 	for (int i = 0; i < max_worker_processes && !(found && found->number == LEADER); i++)
 		if (registry->dispatchers[i].database == database)
 			found = &registry->dispatchers[i];
@@ -88,7 +99,7 @@ is_follower(const Dispatcher *dispatcher)
 static inline void
 unlock_and_wake(Latch *latch)
 {
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	if (latch)
 		SetLatch(latch);
 }

@@ -10,13 +10,13 @@ registry_followers(void)
 {
 	static Followers followers;
 
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_SHARED);
 
 	const Dispatcher *leader = find_leader(MyDatabaseId);
 
 	if (leader)
 		followers = leader->followers;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return followers;
 }
 
@@ -24,13 +24,13 @@ registry_followers(void)
 void
 registry_note_handover(void)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 
 	Dispatcher *leader = find_leader(MyDatabaseId);
 
 	if (leader)
 		leader->followers.inherited_through = leader->log.highest_position;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 }
 
 void
@@ -41,14 +41,14 @@ registry_wake_followers(void)
 
 	if (own_entry->followers.running == 1)
 		return;
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 	for (int i = 0; i < max_worker_processes; i++)
 		if (is_follower(&registry->dispatchers[i]) && !registry->dispatchers[i].news)
 		{
 			registry->dispatchers[i].news = NEWS_COMMIT;
 			latches[count++] = registry->dispatchers[i].latch;
 		}
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	while (count > 0)
 		SetLatch(latches[--count]);
 }
@@ -56,35 +56,37 @@ registry_wake_followers(void)
 void
 registry_set_followers(int size, uint32 running)
 {
-	SpinLockAcquire(&registry->mutex);
+	/* Every dispatcher that is to have sinks runs. */
+	Assert(registry_is_leader() && (~running & ((1U << size) - 1)) == 0);
+	lock_registry(LW_EXCLUSIVE);
 	own_entry->followers.size = size;
 	own_entry->followers.running = running;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	registry_wake_followers();
 }
 
 void
 registry_ask_followers_to_save(uint64 ticket)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 	own_entry->followers.ticket = ticket;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	registry_wake_followers();
 }
 
 void
 registry_halt_followers(Instant halt)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 	own_entry->followers.halt = halt;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	registry_wake_followers();
 }
 
 void
 registry_note_halted(Instant halt)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 
 	const Dispatcher *leader = find_leader(MyDatabaseId);
 	bool is_news = own_entry->halted != halt;
@@ -98,20 +100,20 @@ registry_followers_have_halted(void)
 {
 	bool all = true;
 
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_SHARED);
 	for (int i = 0; i < max_worker_processes; i++)
 		if (is_follower(&registry->dispatchers[i]))
 			all &= registry->dispatchers[i].halted == own_entry->followers.halt;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return all;
 }
 
 void
 registry_publish_load(int divisible)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 	own_entry->load = divisible;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 }
 
 int
@@ -119,10 +121,10 @@ registry_followers_load(void)
 {
 	int sum = 0;
 
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_SHARED);
 	for (int i = 0; i < max_worker_processes; i++)
 		if (is_follower(&registry->dispatchers[i]))
 			sum += registry->dispatchers[i].load;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return sum;
 }

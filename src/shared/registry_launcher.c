@@ -6,13 +6,13 @@
 bool
 registry_claim_launcher(void)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 
 	bool first = registry->launcher == NULL;
 
 	if (first)
 		registry->launcher = MyLatch;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return first;
 }
 
@@ -22,16 +22,16 @@ registry_release_launcher(void)
 {
 	Instant restarted_by = clock_now() + SECONDS(2);
 
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 	registry->launcher = NULL;
 	registry->launcher_asked_at = restarted_by;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 }
 
 int
 registry_take_notes(Note *notes, bool *overflowed)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 
 	int count = registry->note_count;
 
@@ -39,18 +39,18 @@ registry_take_notes(Note *notes, bool *overflowed)
 	*overflowed = registry->overflowed;
 	registry->note_count = 0;
 	registry->overflowed = false;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return count;
 }
 
 bool
 registry_has_dispatcher(Oid database)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_SHARED);
 
 	bool found = find_leader(database) != NULL;
 
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return found;
 }
 
@@ -58,10 +58,10 @@ registry_has_dispatcher(Oid database)
 bool
 registry_has_orphans(Oid database)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_SHARED);
 
 	bool found = find_dispatcher(database) != find_leader(database);
 
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return found;
 }

@@ -39,7 +39,7 @@ registry_publish_executors(int count, bool wants_another)
 
 	if (own_entry->executors == count && own_entry->wants_executor == wants_another)
 		return;
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 	own_entry->executors = count;
 	own_entry->wants_executor = wants_another;
 	if (starved && !starved_before)
@@ -55,7 +55,7 @@ registry_slot_demand(void)
 	SlotDemand demand = {.fewest_executors = PG_INT32_MAX};
 	const Dispatcher *last_starved = NULL;
 
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_SHARED);
 	demand.any = demand.database_waits = registry->crowded;
 	for (int i = 0; i < max_worker_processes; i++)
 	{
@@ -70,7 +70,7 @@ registry_slot_demand(void)
 		if (leader->database != MyDatabaseId)
 			demand.fewest_executors = Min(demand.fewest_executors, leader->executors);
 	}
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	demand.database_waits |= demand.fewest_executors == 0;
 	demand.must_break_tie = demand.fewest_executors == 0 && last_starved == own_entry;
 	return demand;
@@ -80,9 +80,9 @@ registry_slot_demand(void)
 void
 registry_set_crowded(bool crowded)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 	registry->crowded = crowded;
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	if (crowded)
 		wake_leaders();
 }

@@ -1,8 +1,6 @@
 /* Announcements, on their way from the sessions that commit work to their database's scheduler. */
 #include "postgres.h"
 
-#include "storage/lwlock.h"
-
 #include "shared/registry_entries.h"
 
 static bool
@@ -24,7 +22,7 @@ absorb(const Announcement *announcement)
 bool
 registry_announce(const Announcement *announcement)
 {
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 
 	Dispatcher *leader = find_leader(MyDatabaseId);
 
@@ -36,16 +34,17 @@ registry_announce(const Announcement *announcement)
 			registry->announcements[registry->announcement_count++] =
 				(PostedAnnouncement){MyDatabaseId, *announcement};
 	}
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return leader != NULL;
 }
 
-/* Needs the lock.  Copies them out unless "taken" is NULL, and returns their number. */
+/* Copies them out unless "taken" is NULL, and returns their number. */
 int
 remove_announcements(Oid database, Announcement *taken)
 {
 	int count = 0;
 
+	Assert(LWLockHeldByMeInMode(shared_memory_lock(registry), LW_EXCLUSIVE));
 	for (int i = registry->announcement_count - 1; i >= 0; i--)
 		if (registry->announcements[i].database == database)
 		{
@@ -64,7 +63,7 @@ registry_take_announcements(int leader_pid, Announcement *taken, bool *overflowe
 	int count = 0;
 
 	*overflowed = false;
-	SpinLockAcquire(&registry->mutex);
+	lock_registry(LW_EXCLUSIVE);
 
 	Dispatcher *leader = find_leader(MyDatabaseId);
 
@@ -74,18 +73,6 @@ registry_take_announcements(int leader_pid, Announcement *taken, bool *overflowe
 		*overflowed = leader->announcements_lost;
 		leader->announcements_lost = false;
 	}
-	SpinLockRelease(&registry->mutex);
+	unlock_registry();
 	return count;
-}
-
-/* A server has only so many tranches, so all schedulers share one. */
-int
-registry_lock_tranche(void)
-{
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	if (registry->tranche == 0)
-		registry->tranche = LWLockNewTrancheId();
-	LWLockRelease(AddinShmemInitLock);
-	LWLockRegisterTranche(registry->tranche, "saga_outbox_scheduler");
-	return registry->tranche;
 }

@@ -4,8 +4,11 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "shared/memory.h"
 #include "shared/registry.h"
 #include "shared/scheduler_entries.h"
+
+#define TRANCHE "saga_outbox_scheduler"
 
 /* Whoever holds a saga's lock tells nobody when it lets go. */
 #define LOCKED_RETRY MILLISECONDS(10)
@@ -33,7 +36,7 @@ scheduler_handle(void)
 		segment = dsm_create(offsetof(Scheduler, readers) + readers * sizeof(Reader), 0);
 		map(readers - 1);
 		memset(scheduler, 0, offsetof(Scheduler, queues));
-		LWLockInitialize(&scheduler->lock, registry_lock_tranche());
+		LWLockInitialize(&scheduler->lock, shared_memory_tranche(TRANCHE));
 		scheduler->leader_pid = MyProcPid;
 		scheduler->lost_at = NEVER;
 		for (int i = 0; i < readers; i++)
@@ -50,7 +53,7 @@ scheduler_attach(dsm_handle handle, int slot)
 	if (!segment)
 		return false;
 	map(slot);
-	(void) registry_lock_tranche();
+	(void) shared_memory_tranche(TRANCHE);
 	return true;
 }
 

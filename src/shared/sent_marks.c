@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "storage/spin.h"
 
 #include "shared/memory.h"
 #include "shared/sent_marks.h"
@@ -29,7 +28,6 @@ typedef struct SentMark
 
 typedef struct SentMarks
 {
-	slock_t mutex;
 	int next_replaced;
 	SentMark places[CAPACITY];
 } SentMarks;
@@ -47,9 +45,9 @@ sent_marks_take(int32 sink_id, uint64 lanes)
 	if (!marks)
 	{
 		origin = (Origin){MyDatabaseId, catalog()->extension, installation_read_id()};
-		marks = shared_memory_attach("saga_outbox sent marks", sizeof(SentMarks));
+		marks = shared_memory_attach("saga_outbox_sent_marks", sizeof(SentMarks));
 	}
-	SpinLockAcquire(&marks->mutex);
+	LWLockAcquire(shared_memory_lock(marks), LW_EXCLUSIVE);
 	for (SentMark *mark = marks->places; mark < marks->places + CAPACITY; mark++)
 	{
 		if (mark->sink_id != sink_id || (mark->lanes & lanes) == 0 ||
@@ -59,7 +57,7 @@ sent_marks_take(int32 sink_id, uint64 lanes)
 		unmarked &= ~mark->lanes;
 		mark->lanes &= ~lanes;
 	}
-	SpinLockRelease(&marks->mutex);
+	LWLockRelease(shared_memory_lock(marks));
 	return unmarked == 0 ? position : NO_SENT_MARK;
 }
 
@@ -69,11 +67,11 @@ sent_marks_leave(int32 sink_id, uint64 lanes, int64 position)
 	int place = 0;
 
 	Assert(marks != NULL);
-	SpinLockAcquire(&marks->mutex);
+	LWLockAcquire(shared_memory_lock(marks), LW_EXCLUSIVE);
 	while (place < CAPACITY && marks->places[place].lanes != 0)
 		place++;
 	if (place == CAPACITY)
 		place = marks->next_replaced = (marks->next_replaced + 1) % CAPACITY;
 	marks->places[place] = (SentMark){origin, sink_id, lanes, position};
-	SpinLockRelease(&marks->mutex);
+	LWLockRelease(shared_memory_lock(marks));
 }

@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
@@ -16,7 +15,6 @@
 
 #include "delivery/delivery.h"
 #include "delivery/send.h"
-#include "delivery/reload.h"
 #include "drivers/network.h"
 #include "log/fence.h"
 #include "shared/jobs.h"
@@ -24,38 +22,9 @@
 #include "shared/workers.h"
 #include "util/event_loop.h"
 #include "util/thread.h"
-#include "worker/follower_pool.h"
 #include "worker/environment.h"
-#include "worker/pool.h"
-#include "worker/round.h"
-
-/* Time for answers to come in, so that a clean stop repeats nothing. */
-#define STOP_GRACE SECONDS(1)
-#define RESTART_RETRY SECONDS(5)
-#define RESTART_PATIENCE SECONDS(30) /* a busy receiver may never leave a quiet moment */
-#define RESTART_AFTER_ERROR SECONDS(2)
-#define DATABASE_LOCK_POLL MILLISECONDS(500)
-
-/* When there are more databases than worker slots. */
-#define LONGEST_TURN SECONDS(2)
-#define END_OF_TURN_GRACE SECONDS(35) /* or a slow receiver would never get to answer */
-#define IDLE_BEFORE_LEAVING MILLISECONDS(25)
-
-static NoteKind farewell = NOTE_FAILED;
-static Instant come_back_at;
-
-static Instant started_at;
-static Instant database_check_at;
-static Instant crowding_check_at;
-
-static bool stopping;
-static bool making_way;               /* for another database, as soon as our executor has gone */
-static Instant place_in_line = NEVER; /* with the launcher, if we leave without having had a turn */
-static Instant stop_deadline = NEVER;
-
-/* A restart for new settings is put off if requests do not end soon. */
-static Instant restart_given_up_at = NEVER;
-static Instant next_restart_at;
+#include "worker/role.h"
+#include "worker/stopping.h"
 
 static void
 on_terminate(SIGNAL_ARGS)
@@ -68,185 +37,52 @@ on_terminate(SIGNAL_ARGS)
 }
 
 static void
-release(int code, Datum arg)
-{
-	delivery_leave_marks();
-	pool_terminate();
-	followers_terminate();
-	registry_release_database(farewell, farewell == NOTE_FAILED ? clock_now() + RESTART_AFTER_ERROR
-																: come_back_at);
-}
-
-static void
-leave(Instant until)
-{
-	farewell = NOTE_WANTED;
-	come_back_at = until;
-	proc_exit(0);
-}
-
-static void
-begin_stopping(Instant deadline)
-{
-	stopping = true;
-	stop_deadline = Min(stop_deadline, deadline);
-}
-
-/* Called about once a second while our settings are out of date. */
-static void
-seek_restart(Instant now)
-{
-	static Instant first_sought_at;
-	static Instant last_sought_at;
-
-	if (now > last_sought_at + RESTART_RETRY)
-		first_sought_at = now;
-	last_sought_at = now;
-	if (now >= first_sought_at + RESTART_PATIENCE)
-		ShutdownRequestPending = true;
-	else if (now >= next_restart_at)
-	{
-		begin_stopping(NEVER);
-		restart_given_up_at = now + STOP_GRACE;
-		come_back_at = 0;
-		registry_halt_followers(restart_given_up_at);
-	}
-}
-
-static void
 run_round(void)
 {
-	switch (round_run(stopping))
+	switch (round_run(stopping_has_begun()))
 	{
 		case ROUND_DONE:
 			break;
 		case ROUND_RESTART:
-			seek_restart(clock_now());
+			stopping_seek_restart(clock_now());
 			break;
 		case ROUND_ABANDON:
-			leave(clock_now());
+			stopping_exit(clock_now());
 			break;
 		case ROUND_NO_EXTENSION:
-			leave(NEVER);
+			stopping_exit(NEVER);
 			break;
 	}
 }
 
-static bool
-is_dismissed(void)
+static void
+wind_down(const Role *role, Instant now, Instant wake_at)
 {
-	return !registry_is_leader() && all_sinks == NIL &&
-		   registry_own_number() >= registry_followers().size;
-}
+	bool drained =
+		(!role->wind_down || role->wind_down()) && delivery_in_flight() <= jobs_waiting();
+	bool is_late = now >= stopping_deadline();
 
-/* A follower hands its sinks over one by one, so that a slow one holds up no other. */
-static bool
-must_abandon_shares(Instant now)
-{
-	static Instant crowded_since = NEVER;
-
-	crowded_since = registry_is_crowded() ? Min(crowded_since, now) : NEVER;
-	return crowded_since != NEVER && (now >= crowded_since + END_OF_TURN_GRACE ||
-									  (sinks_are_all_locked() && delivery_in_flight() == 0));
-}
-
-/*
- * Gives the database's slots to another that waits: see shared/registry_slots.c.  Messages go on
- * being delivered for as long as an executor is finishing a function.  Returns when to look again.
- */
-static Instant
-take_turns(Instant now)
-{
-	SlotDemand others = registry_slot_demand();
-
-	/* Followers and further executors make room first, and that may be enough. */
-	if (followers_exist())
-		crowding_check_at = now + LONGEST_TURN;
-	making_way &= others.database_waits;
-	if (!others.database_waits || pool_size() > 1)
-		return NEVER;
-	if (now >= crowding_check_at)
+	if (drained || (is_late && stopping_state() == STOP_DRAINING))
 	{
-		crowding_check_at = now + IDLE_BEFORE_LEAVING;
-		if (others.must_break_tie)
-			place_in_line = started_at;
-		making_way |= others.must_break_tie || now >= started_at + LONGEST_TURN ||
-					  round_next_work_at() > crowding_check_at;
+		run_round();
+		stopping_finish(round_next_work_at());
 	}
-	if (making_way && pool_size() == 0)
-		begin_stopping(now + END_OF_TURN_GRACE);
-	return crowding_check_at;
-}
-
-/* Returns when to look again. */
-static Instant
-look_for_reasons_to_stop(Instant now)
-{
-	bool in_the_way = false;
-
-	if (now >= database_check_at)
-	{
-		in_the_way = environment_database_is_wanted(MyDatabaseId);
-		database_check_at = now + DATABASE_LOCK_POLL;
-	}
-	if (ShutdownRequestPending || in_the_way)
-	{
-		if (stop_deadline == NEVER)
-			followers_terminate();
-		begin_stopping(now + STOP_GRACE);
-		come_back_at = 0;
-	}
-
-	if (is_dismissed())
-		leave(NEVER);
-	if (!registry_is_leader() && must_abandon_shares(now))
-		begin_stopping(now);
-	if (stopping || !registry_is_leader())
-		return database_check_at;
-	return Min(database_check_at, take_turns(now));
+	else if (is_late)
+		stopping_give_up_restart(now);
+	else
+		loop_wait(Min(wake_at, stopping_deadline()));
 }
 
 static void
-finish_stopping(void)
-{
-	run_round();
-
-	Instant needed_at = round_next_work_at();
-
-	leave(Min(place_in_line, Max(Min(come_back_at, needed_at), clock_now())));
-}
-
-static void
-wind_down(Instant now, Instant wake_at)
-{
-	if (registry_is_leader())
-		(void) pool_tend(false);
-
-	/* Followers that have been told to stop finish by themselves; a restart waits for them. */
-	bool drained = pool_size() == 0 && delivery_in_flight() <= jobs_waiting() &&
-				   (stop_deadline != NEVER || registry_followers_have_halted());
-
-	if (drained || now >= stop_deadline)
-		finish_stopping();
-	if (stop_deadline == NEVER && now >= restart_given_up_at)
-	{
-		stopping = false;
-		next_restart_at = now + RESTART_RETRY;
-		registry_halt_followers(0);
-		return;
-	}
-	loop_wait(Min(wake_at, stop_deadline == NEVER ? restart_given_up_at : stop_deadline));
-}
-
-static void
-take_one_turn(void)
+take_one_turn(const Role *role)
 {
 	Instant now = clock_now();
-	Instant wake_at = look_for_reasons_to_stop(now);
+	Instant review_at = stopping_review(now);
+	Instant slot_at = role->review_slot(now);
 
-	if (stopping)
+	if (stopping_has_begun())
 	{
-		wind_down(now, wake_at);
+		wind_down(role, now, review_at);
 		return;
 	}
 
@@ -254,27 +90,13 @@ take_one_turn(void)
 		run_round();
 
 	Instant fence_at = fence_poll();
-	Instant halt = registry_is_leader() ? 0 : registry_followers().halt;
-	bool may_work = round_allows_sending() && !stopping && !halt;
+	bool halted = role->is_halted && role->is_halted();
+	bool may_work = round_allows_sending() && !stopping_has_begun() && !halted;
 	Instant send_at = may_work ? send_ready() : NEVER;
-	Instant role_at = round_end_turn(may_work && !making_way);
-	Instant round_at = stopping || is_dismissed() ? now : round_wanted_at();
+	Instant role_at = round_end_turn(may_work && stopping_state() == STOP_RUNNING);
+	Instant round_at = stopping_has_begun() ? now : round_wanted_at();
 
-	if (halt && delivery_in_flight() == 0)
-		registry_note_halted(halt);
-	loop_wait(Min(Min(Min(wake_at, fence_at), Min(send_at, round_at)), role_at));
-}
-
-/* A follower can be up before its leader has said so, and would then think itself one too many. */
-static void
-await_place_among_followers(void)
-{
-	while (!followers_include(registry_followers(), registry_own_number()))
-	{
-		if (ShutdownRequestPending)
-			leave(NEVER);
-		clock_sleep_until(NEVER);
-	}
+	loop_wait(Min(Min(Min(review_at, slot_at), Min(fence_at, send_at)), Min(round_at, role_at)));
 }
 
 PGDLLEXPORT void saga_outbox_dispatcher_main(Datum database);
@@ -292,26 +114,22 @@ saga_outbox_dispatcher_main(Datum database)
 		proc_exit(0);
 
 	/* Registered first, so it runs last: no successor starts until our transaction has ended. */
-	on_shmem_exit(release, 0);
+	on_shmem_exit(stopping_release, 0);
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
-	await_place_among_followers();
-	environment_override_settings();
-	network_start();
-	pgstat_report_appname(registry_is_leader()
-							  ? "saga_outbox dispatcher"
-							  : psprintf("saga_outbox dispatcher %d", registry_own_number() + 1));
 
+	const Role *role = registry_is_leader() ? &leader_role : &follower_role;
 	MemoryContext turn = AllocSetContextCreate(TopMemoryContext, "turn", ALLOCSET_DEFAULT_SIZES);
 
-	come_back_at = NEVER;
-	started_at = clock_now();
-	crowding_check_at = started_at + IDLE_BEFORE_LEAVING;
+	role->start();
+	environment_override_settings();
+	network_start();
+	round_start(role);
 	for (;;)
 	{
 		MemoryContextSwitchTo(turn);
 		CHECK_FOR_INTERRUPTS();
 		environment_reload_configuration();
-		take_one_turn();
+		take_one_turn(role);
 		MemoryContextReset(turn);
 	}
 }

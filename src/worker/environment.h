@@ -1,4 +1,4 @@
-/* How the workers keep out of the way of the database that they live in. */
+/* The settings under which the workers run, and how they notice commands on their database. */
 #ifndef WORKER_ENVIRONMENT_H
 #define WORKER_ENVIRONMENT_H
 

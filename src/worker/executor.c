@@ -14,7 +14,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
-#include "shared/crash_marker.h"
+#include "worker/crash_marker.h"
 #include "shared/jobs.h"
 #include "shared/registry.h"
 #include "shared/executor_slots.h"

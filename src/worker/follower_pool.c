@@ -15,10 +15,15 @@
 /* Followers give their slots up to other databases and to executors, and do not hurry back. */
 #define PAUSE_AFTER_CROWDING SECONDS(30)
 
-static BackgroundWorkerHandle *followers[MAX_DISPATCHERS]; /* by number; NULL if it does not run */
-static Instant next_start_at;
-static Autoscale autoscale;
-static int automatic_size = 1;
+typedef struct FollowerPool
+{
+	BackgroundWorkerHandle *handles[MAX_DISPATCHERS]; /* by number; NULL if it does not run */
+	Instant next_start_at;
+	Autoscale autoscale;
+	int automatic_size; /* its latest decision */
+} FollowerPool;
+
+static FollowerPool pool = {.automatic_size = 1};
 
 static uint32
 running(void)
@@ -26,7 +31,7 @@ running(void)
 	uint32 numbers = 1U << LEADER;
 
 	for (int number = 1; number < MAX_DISPATCHERS; number++)
-		numbers |= followers[number] ? 1U << number : 0;
+		numbers |= pool.handles[number] ? 1U << number : 0;
 	return numbers;
 }
 
@@ -37,29 +42,30 @@ reap(int size, Instant now)
 	{
 		pid_t pid;
 
-		if (!followers[number] || GetBackgroundWorkerPid(followers[number], &pid) != BGWH_STOPPED)
+		if (!pool.handles[number] ||
+			GetBackgroundWorkerPid(pool.handles[number], &pid) != BGWH_STOPPED)
 			continue;
-		pfree(followers[number]);
-		followers[number] = NULL;
+		pfree(pool.handles[number]);
+		pool.handles[number] = NULL;
 		registry_note_handover();
 		if (number < size)
-			next_start_at = Max(next_start_at, now + START_PAUSE);
+			pool.next_start_at = Max(pool.next_start_at, now + START_PAUSE);
 	}
 }
 
 static bool
 start_follower(int number, Instant now)
 {
-	/* A follower waits for its bit to be set, so its forerunner's must first be seen to go. */
-	if (now < next_start_at || followers_include(registry_followers(), number))
+	/* A follower waits for its bit to be set, so the bit of the last one must first be cleared. */
+	if (now < pool.next_start_at || followers_include(registry_followers(), number))
 		return false;
 
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	bool started = workers_start_follower(number, &followers[number]);
+	bool started = workers_start_follower(number, &pool.handles[number]);
 
 	MemoryContextSwitchTo(caller);
 	if (!started)
-		next_start_at = now + START_PAUSE;
+		pool.next_start_at = now + START_PAUSE;
 	return started;
 }
 
@@ -70,10 +76,10 @@ wanted_size(int size, Instant now)
 	Load own;
 
 	if (load_sample(&own))
-		automatic_size = autoscale_decide(
-			&autoscale, (AutoscaleInput){now, size, Min(load_processors(), MAX_DISPATCHERS),
-										 own.busy, own.divisible + registry_followers_load()});
-	return setting_dispatchers > 0 ? setting_dispatchers : automatic_size;
+		pool.automatic_size = autoscale_decide(
+			&pool.autoscale, (AutoscaleInput){now, size, Min(load_processors(), MAX_DISPATCHERS),
+											  own.busy, own.divisible + registry_followers_load()});
+	return setting_dispatchers > 0 ? setting_dispatchers : pool.automatic_size;
 }
 
 bool
@@ -87,10 +93,10 @@ followers_tend(void)
 
 	reap(before.size, now);
 	if (crowded && followers_exist())
-		next_start_at = now + PAUSE_AFTER_CROWDING;
+		pool.next_start_at = now + PAUSE_AFTER_CROWDING;
 
 	/* The numbers have no holes, so the loss of one follower dismisses those after it. */
-	while (!crowded && size < wanted && (followers[size] || start_follower(size, now)))
+	while (!crowded && size < wanted && (pool.handles[size] || start_follower(size, now)))
 		size++;
 	if (size == before.size && running() == before.running)
 		return false;
@@ -102,8 +108,8 @@ void
 followers_terminate(void)
 {
 	for (int number = 1; number < MAX_DISPATCHERS; number++)
-		if (followers[number])
-			TerminateBackgroundWorker(followers[number]);
+		if (pool.handles[number])
+			TerminateBackgroundWorker(pool.handles[number]);
 }
 
 bool

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "pgstat.h"
 #include "utils/snapmgr.h"
 
 #include "delivery/assign.h"
@@ -17,71 +18,86 @@
 #include "saga/overdue.h"
 #include "worker/follower_pool.h"
 #include "worker/database_settings.h"
+#include "worker/missing_owners.h"
 #include "worker/pool.h"
 #include "worker/role.h"
+#include "worker/stopping.h"
+#include "worker/tickets.h"
 
 /* The end of a gap's last owner wakes nobody. */
 #define GAP_POLL MILLISECONDS(50)
 
-static LogFacts facts;
-static bool followers_changed;
+/* When there are more databases than worker slots. */
+#define LONGEST_TURN SECONDS(2)
+#define IDLE_BEFORE_LEAVING MILLISECONDS(25)
 
-/* At once when quiet, and in batches under load. */
-static TokenBucket passes = {MILLISECONDS(5), 16};
-static bool pass_unfinished;
+typedef struct Leader
+{
+	LogFacts facts;
+	bool followers_changed;
+	TokenBucket passes; /* at once when quiet, and in batches under load */
+	bool pass_unfinished;
+	Tickets tickets;
+	bool save_wanted; /* by a ticket that has not been answered */
+	Instant poll_at;
+	Instant schedule_at;
+	Instant started_at;
+	Instant slot_check_at;
 
-/* A session that syncs is answered once what it has committed has been handed to the drivers. */
-static uint64 ticket_taken;
-static uint64 ticket_sequenced;
-static uint64 ticket_fed;
-static bool save_wanted;
+	/* What the news asks of the current round. */
+	bool pass_due;
+	bool survey_due;
+	TimestampTz earliest_scheduled;
+} Leader;
 
-static Instant poll_at;
-static Instant schedule_at;
+static Leader leader = {.passes = {MILLISECONDS(5), 16}};
 
-/* What the news asks of the current round. */
-static bool pass_due;
-static bool survey_due;
-static TimestampTz earliest_scheduled;
+static void
+start(void)
+{
+	pgstat_report_appname("saga_outbox dispatcher");
+	leader.started_at = clock_now();
+	leader.slot_check_at = leader.started_at + IDLE_BEFORE_LEAVING;
+}
 
 static Instant
 pass_wanted_at(void)
 {
 	uint32 news = registry_peek_news();
 
-	if (pass_unfinished || (news & (NEWS_SYNC | NEWS_SAGA)))
+	if (leader.pass_unfinished || (news & (NEWS_SYNC | NEWS_SAGA)))
 		return 0;
-	return Min(poll_at, news ? bucket_ready_at(&passes) : NEVER);
+	return Min(leader.poll_at, news ? bucket_ready_at(&leader.passes) : NEVER);
 }
 
 static void
 take_news(Agenda *agenda)
 {
-	pass_due = !agenda->closing && pass_wanted_at() <= agenda->now;
-	survey_due = false;
-	if (pass_due)
+	leader.pass_due = !agenda->closing && pass_wanted_at() <= agenda->now;
+	leader.survey_due = false;
+	if (leader.pass_due)
 	{
 		uint64 ticket;
 		uint32 news = registry_take_news(&ticket);
 
 		if (news & NEWS_SYNC)
-			ticket_taken = ticket;
-		save_wanted |= (news & NEWS_SAVE) != 0;
+			leader.tickets.at[TICKET_TAKEN] = ticket;
+		leader.save_wanted |= (news & NEWS_SAVE) != 0;
 		if (news & NEWS_SCHEDULE)
-			schedule_at = 0;
-		survey_due = news & NEWS_SAGA;
-		poll_at = agenda->now + IDLE_POLL;
+			leader.schedule_at = 0;
+		leader.survey_due = news & NEWS_SAGA;
+		leader.poll_at = agenda->now + IDLE_POLL;
 	}
-	agenda->save = save_wanted;
-	earliest_scheduled = registry_take_scheduled();
+	agenda->save = leader.save_wanted;
+	leader.earliest_scheduled = registry_take_scheduled();
 }
 
 static bool
 load(void)
 {
 	database_settings_adopt();
-	facts = log_survey();
-	registry_publish(&facts);
+	leader.facts = log_survey();
+	registry_publish(&leader.facts);
 	registry_note_handover();
 	sequencer_start(GetActiveSnapshot());
 	pool_recover();
@@ -92,9 +108,15 @@ load(void)
 }
 
 static bool
+memory_is_stale(void)
+{
+	return chunks_last(GetActiveSnapshot()).last_ordinal != sequencer_last_chunk()->last_ordinal;
+}
+
+static bool
 before_requests(void)
 {
-	followers_changed = false;
+	leader.followers_changed = false;
 	return assign_review();
 }
 
@@ -103,40 +125,43 @@ sequence(Instant now)
 {
 	int64 before = sequencer_last_chunk()->last_ordinal;
 
-	pass_unfinished = !sequencer_pass(GetActiveSnapshot());
+	leader.pass_unfinished = !sequencer_pass(GetActiveSnapshot());
 	if (sequencer_last_chunk()->last_ordinal > before)
 	{
-		bucket_take(&passes, now);
+		bucket_take(&leader.passes, now);
 		round_renew_snapshot();
 		topic_counts_take_if_due(before, sequencer_last_chunk()->last_ordinal);
 	}
 	if (sequencer_has_gaps())
-		poll_at = now + GAP_POLL;
+		leader.poll_at = now + GAP_POLL;
 }
 
 /* The pass comes first, because later steps may append to the log. */
 static void
 before_delivery(const Agenda *agenda)
 {
-	if (agenda->running && pass_due)
+	if (agenda->running && leader.pass_due)
 		sequence(agenda->now);
 	else if (!agenda->running)
-		pass_unfinished = false;
+		leader.pass_unfinished = false;
 }
 
 static RoundResult
 after_delivery(const Agenda *agenda, Instant *housekeeping_at)
 {
+	if (agenda->housekeeping)
+		missing_owners_tend();
+
 	/* COMMIT PREPARED tells nobody what it has scheduled. */
-	schedule_look_back(agenda->housekeeping ? DT_NOBEGIN : earliest_scheduled);
-	if (agenda->running && (agenda->now >= schedule_at || agenda->housekeeping))
-		schedule_at = clock_from_wall(schedule_release_due());
-	if (survey_due || agenda->housekeeping || agenda->closing || pool_wants_survey())
+	schedule_look_back(agenda->housekeeping ? DT_NOBEGIN : leader.earliest_scheduled);
+	if (agenda->running && (agenda->now >= leader.schedule_at || agenda->housekeeping))
+		leader.schedule_at = clock_from_wall(schedule_release_due());
+	if (leader.survey_due || agenda->housekeeping || agenda->closing || pool_wants_survey())
 		pool_survey();
 	if (!agenda->housekeeping)
 		return ROUND_DONE;
 	overdue_review(agenda->now);
-	*housekeeping_at = retention_run(&facts, agenda->now);
+	*housekeeping_at = retention_run(&leader.facts, agenda->now);
 	return database_settings_have_changed() || network_rule_has_changed() ? ROUND_RESTART
 																		  : ROUND_DONE;
 }
@@ -145,21 +170,76 @@ after_delivery(const Agenda *agenda, Instant *housekeeping_at)
 static void
 after_commit(const Agenda *agenda, bool more_to_feed)
 {
-	bool more_is_sendable = fence_sendable() > facts.sendable_ordinal;
+	bool more_is_sendable = fence_sendable() > leader.facts.sendable_ordinal;
 
-	facts.highest_position = Max(facts.highest_position, sequencer_last_chunk()->highest);
-	facts.sendable_ordinal = fence_sendable();
-	facts.durable_ordinal = fence_durable();
-	registry_publish(&facts);
+	leader.facts.highest_position =
+		Max(leader.facts.highest_position, sequencer_last_chunk()->highest);
+	leader.facts.sendable_ordinal = fence_sendable();
+	leader.facts.durable_ordinal = fence_durable();
+	registry_publish(&leader.facts);
 	if (more_is_sendable || agenda->saw_requests)
 		registry_wake_followers();
 
-	ticket_fed = Max(ticket_fed, ticket_sequenced);
-	ticket_sequenced = 0;
-	if (pass_unfinished || ticket_taken == 0)
+	tickets_advance(&leader.tickets, TICKET_SEQUENCED, TICKET_DONE);
+	if (!leader.pass_unfinished)
+		tickets_advance(&leader.tickets, TICKET_TAKEN,
+						more_to_feed ? TICKET_SEQUENCED : TICKET_DONE);
+}
+
+static void
+answer_tickets(void)
+{
+	uint64 *at = leader.tickets.at;
+
+	if (at[TICKET_DONE] == 0)
 		return;
-	*(more_to_feed ? &ticket_sequenced : &ticket_fed) = ticket_taken;
-	ticket_taken = 0;
+	if (leader.save_wanted)
+		registry_ask_followers_to_save(at[TICKET_DONE]);
+	registry_answer(at[TICKET_DONE]);
+	at[TICKET_DONE] = 0;
+	leader.save_wanted &= at[TICKET_TAKEN] != 0 || at[TICKET_SEQUENCED] != 0;
+}
+
+/*
+ * Gives the database's slots to another that waits: see shared/registry_slots.c.  Messages go on
+ * being delivered for as long as an executor is finishing a function.
+ */
+static Instant
+review_slot(Instant now)
+{
+	if (stopping_has_begun())
+		return NEVER;
+
+	SlotDemand others = registry_slot_demand();
+
+	/* Followers and further executors make room first, and that may be enough. */
+	if (followers_exist())
+		leader.slot_check_at = now + LONGEST_TURN;
+	if (!others.database_waits)
+		stopping_make_way(false);
+	if (!others.database_waits || pool_size() > 1)
+		return NEVER;
+	if (now >= leader.slot_check_at)
+	{
+		leader.slot_check_at = now + IDLE_BEFORE_LEAVING;
+		if (others.must_break_tie)
+			stopping_keep_place(leader.started_at);
+		if (others.must_break_tie || now >= leader.started_at + LONGEST_TURN ||
+			round_next_work_at() > leader.slot_check_at)
+			stopping_make_way(true);
+	}
+	if (stopping_state() == STOP_MAKING_WAY && pool_size() == 0)
+		stopping_drain(now + END_OF_TURN_GRACE);
+	return leader.slot_check_at;
+}
+
+/* Followers that have been told to stop finish by themselves, but a restart waits for them. */
+static bool
+wind_down(void)
+{
+	(void) pool_tend(false);
+	return pool_size() == 0 &&
+		   (stopping_state() == STOP_DRAINING || registry_followers_have_halted());
 }
 
 static Instant
@@ -168,23 +248,18 @@ end_turn(bool may_work)
 	Instant pool_at = pool_tend(may_work);
 
 	/* Also while held, when followers must still be able to leave. */
-	if (facts.extension != InvalidOid)
-		followers_changed |= followers_tend();
-	if (ticket_fed != 0 && save_wanted)
-		registry_ask_followers_to_save(ticket_fed);
-	if (ticket_fed != 0)
-		registry_answer(ticket_fed);
-	save_wanted &= ticket_taken != 0 || ticket_sequenced != 0;
-	ticket_fed = 0;
+	if (leader.facts.extension != InvalidOid)
+		leader.followers_changed |= followers_tend();
+	answer_tickets();
 	return pool_at;
 }
 
 static Instant
 wanted_at(void)
 {
-	if (followers_changed || (round_allows_sending() && pool_wants_survey()))
+	if (leader.followers_changed || (round_allows_sending() && pool_wants_survey()))
 		return 0;
-	return Min(pass_wanted_at(), round_allows_sending() ? schedule_at : NEVER);
+	return Min(pass_wanted_at(), round_allows_sending() ? leader.schedule_at : NEVER);
 }
 
 static Instant
@@ -195,19 +270,23 @@ next_work_at(void)
 	Instant visit_at =
 		now + (sequencer_has_gaps() || assign_awaits_lock() ? IDLE_POLL : SECONDS(60));
 
-	if (pass_unfinished || followers_changed || followers_exist())
+	if (leader.pass_unfinished || leader.followers_changed || followers_exist())
 		return now;
-	return Min(sagas_at, Min(schedule_at, visit_at));
+	return Min(sagas_at, Min(leader.schedule_at, visit_at));
 }
 
 const Role leader_role = {
+	.start = start,
 	.take_news = take_news,
 	.load = load,
+	.memory_is_stale = memory_is_stale,
 	.before_requests = before_requests,
 	.before_delivery = before_delivery,
 	.after_delivery = after_delivery,
 	.after_commit = after_commit,
-	.end_turn = end_turn,
+	.review_slot = review_slot,
 	.round_wanted_at = wanted_at,
+	.end_turn = end_turn,
+	.wind_down = wind_down,
 	.next_work_at = next_work_at,
 };

@@ -6,7 +6,7 @@
 #include "drivers/sql.h"
 #include "saga/mail.h"
 #include "saga/queues.h"
-#include "shared/crash_marker.h"
+#include "worker/crash_marker.h"
 #include "shared/jobs.h"
 #include "shared/registry.h"
 #include "shared/workers.h"
@@ -50,21 +50,26 @@ typedef struct Owner
 	List *crashes;        /* of AttemptId */
 } Owner;
 
-static Executor executors[MAX_EXECUTORS + 1];
-static int executor_count;
-static List *owners;
-static bool survey_wanted;
-static bool has_reaped = true; /* since the last survey */
-static bool lacks_slot;
-static Instant next_review_at;
-static Instant careful_until;
+typedef struct Pool
+{
+	Executor executors[MAX_EXECUTORS + 1];
+	int count;
+	List *owners;
+	bool survey_wanted;
+	bool has_reaped; /* since the last survey */
+	bool lacks_slot;
+	Instant next_review_at;
+	Instant careful_until;
+} Pool;
+
+static Pool pool = {.has_reaped = true};
 
 static Owner *
 owner_of(Oid role)
 {
 	ListCell *cell;
 
-	foreach(cell, owners)
+	foreach(cell, pool.owners)
 		if (((Owner *) lfirst(cell))->role == role)
 			return lfirst(cell);
 
@@ -72,7 +77,7 @@ owner_of(Oid role)
 	Owner *owner = palloc(sizeof(Owner));
 
 	*owner = (Owner){role, {role, NEVER, .served_at = NEVER}};
-	owners = lappend(owners, owner);
+	pool.owners = lappend(pool.owners, owner);
 	MemoryContextSwitchTo(caller);
 	return owner;
 }
@@ -101,7 +106,7 @@ pool_recover(void)
 			sql_blame_for_crash(activity->sink_id, &activity->message);
 		else
 			note_crash(owner_of(activity->role), &activity->attempt);
-		careful_until = clock_now() + CAREFUL_AFTER_CRASH;
+		pool.careful_until = clock_now() + CAREFUL_AFTER_CRASH;
 	}
 }
 
@@ -110,8 +115,8 @@ count_executors(Oid role)
 {
 	int count = 0;
 
-	for (int i = 0; i < executor_count; i++)
-		count += executors[i].role == role;
+	for (int i = 0; i < pool.count; i++)
+		count += pool.executors[i].role == role;
 	return count;
 }
 
@@ -120,8 +125,8 @@ count_staying(void)
 {
 	int count = 0;
 
-	for (int i = 0; i < executor_count; i++)
-		count += !executor_slot_status(executors[i].slot).dismissed;
+	for (int i = 0; i < pool.count; i++)
+		count += !executor_slot_status(pool.executors[i].slot).dismissed;
 	return count;
 }
 
@@ -131,7 +136,7 @@ read_demands(void)
 	List *demands = scheduler_demands(count_staying());
 	ListCell *cell;
 
-	foreach(cell, owners)
+	foreach(cell, pool.owners)
 		((Owner *) lfirst(cell))->demand = (Demand){.due_at = NEVER, .served_at = NEVER};
 	foreach(cell, demands)
 		owner_of(((Demand *) lfirst(cell))->role)->demand = *(Demand *) lfirst(cell);
@@ -187,15 +192,15 @@ pool_survey(void)
 	executor_slots_attach();
 	sweep_step_if_due();
 	read_demands();
-	foreach(cell, owners)
+	foreach(cell, pool.owners)
 		survey_owner(lfirst(cell));
-	survey_wanted = has_reaped = false;
+	pool.survey_wanted = pool.has_reaped = false;
 }
 
 bool
 pool_wants_survey(void)
 {
-	return survey_wanted || has_reaped || sweep_is_urgent();
+	return pool.survey_wanted || pool.has_reaped || sweep_is_urgent();
 }
 
 static void
@@ -222,11 +227,13 @@ clean_up_after(const Executor *executor, const ExecutorStatus *status, Instant n
 	if (status->left_in_order)
 		return;
 
+	AttemptId attempt;
 	bool was_in_job =
 		jobs_fail(executor->role, executor->slot.index, JOB_FAILED, "the executor was terminated");
 
-	if (status->running.number > 0)
-		note_crash(owner, &status->running);
+	memcpy(&attempt, status->running, sizeof(attempt));
+	if (attempt.number > 0)
+		note_crash(owner, &attempt);
 	else if (!was_in_job)
 		owner->not_before = now + FIRST_START_PAUSE;
 }
@@ -234,9 +241,9 @@ clean_up_after(const Executor *executor, const ExecutorStatus *status, Instant n
 static void
 reap(Instant now)
 {
-	for (int i = executor_count - 1; i >= 0; i--)
+	for (int i = pool.count - 1; i >= 0; i--)
 	{
-		Executor *executor = &executors[i];
+		Executor *executor = &pool.executors[i];
 		pid_t pid;
 
 		if (GetBackgroundWorkerPid(executor->handle, &pid) != BGWH_STOPPED)
@@ -248,15 +255,15 @@ reap(Instant now)
 		scheduler_forget_reader(executor->slot.index);
 		executor_slot_free(executor->slot);
 		pfree(executor->handle);
-		*executor = executors[--executor_count];
-		has_reaped = true;
+		*executor = pool.executors[--pool.count];
+		pool.has_reaped = true;
 	}
 }
 
 static bool
 pool_is_full(void)
 {
-	return executor_count > setting_max_executors;
+	return pool.count > setting_max_executors;
 }
 
 /* Notes if there was no worker slot to be had, by the rule in shared/registry_slots.c. */
@@ -265,14 +272,14 @@ start_executor(Owner *owner, Instant now)
 {
 	Executor executor = {owner->role, .started_at = now};
 	SlotDemand others = registry_slot_demand();
-	ExecutorStatus status = {MyDatabaseId,  owner->role, jobs_handle(), scheduler_handle(),
-							 careful_until, NEVER,       NEVER};
+	ExecutorStatus status = {MyDatabaseId,       owner->role, jobs_handle(), scheduler_handle(),
+							 pool.careful_until, NEVER,       NEVER};
 
 	if (pool_is_full())
 		return false;
 
-	bool may_ask = executor_count == 0 ||
-				   (!others.database_waits && executor_count <= others.fewest_executors);
+	bool may_ask =
+		pool.count == 0 || (!others.database_waits && pool.count <= others.fewest_executors);
 	bool reserved = may_ask && executor_slot_reserve(&status, &executor.slot);
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	bool started = reserved && workers_start_executor(executor.slot, &executor.handle);
@@ -282,10 +289,11 @@ start_executor(Owner *owner, Instant now)
 	{
 		if (reserved)
 			executor_slot_free(executor.slot);
-		lacks_slot = true;
+		pool.lacks_slot = true;
 		return false;
 	}
-	executors[executor_count++] = executor;
+	Assert(pool.count < (int) lengthof(pool.executors));
+	pool.executors[pool.count++] = executor;
 	owner->served_at = now;
 	return true;
 }
@@ -302,9 +310,9 @@ make_room(Instant now)
 {
 	const Executor *chosen = NULL;
 
-	for (int i = 0; i < executor_count; i++)
+	for (int i = 0; i < pool.count; i++)
 	{
-		const Executor *executor = &executors[i];
+		const Executor *executor = &pool.executors[i];
 		ExecutorStatus status = executor_slot_status(executor->slot);
 
 		if (status.dismissed)
@@ -321,13 +329,13 @@ make_room(Instant now)
 static void
 dismiss_idle_stranger(Oid role)
 {
-	for (int i = 0; i < executor_count; i++)
+	for (int i = 0; i < pool.count; i++)
 	{
-		ExecutorStatus status = executor_slot_status(executors[i].slot);
+		ExecutorStatus status = executor_slot_status(pool.executors[i].slot);
 
-		if (executors[i].role != role && is_idle(&status) && !status.dismissed)
+		if (pool.executors[i].role != role && is_idle(&status) && !status.dismissed)
 		{
-			executor_slot_dismiss(executors[i].slot);
+			executor_slot_dismiss(pool.executors[i].slot);
 			return;
 		}
 	}
@@ -342,17 +350,17 @@ give_slots_back(Instant now)
 	int share = others.database_waits ? 1 : Min(others.fewest_executors, setting_max_executors) + 1;
 	bool wanted = others.database_waits || others.fewest_executors < PG_INT32_MAX;
 
-	for (int i = executor_count - 1; i >= 0; i--)
+	for (int i = pool.count - 1; i >= 0; i--)
 	{
-		ExecutorStatus status = executor_slot_status(executors[i].slot);
-		bool is_spare = owner_of(executors[i].role)->demand.due_at <= now;
+		ExecutorStatus status = executor_slot_status(pool.executors[i].slot);
+		bool is_spare = owner_of(pool.executors[i].role)->demand.due_at <= now;
 		Duration patience = others.database_waits || (wanted && staying > 1) ? IDLE_WHEN_CROWDED
 																			 : IDLE_BEFORE_LEAVING;
 
 		if (!status.dismissed && is_idle(&status) && !is_spare &&
 			now - patience >= status.worked_at)
 		{
-			executor_slot_dismiss(executors[i].slot);
+			executor_slot_dismiss(pool.executors[i].slot);
 			staying--;
 		}
 	}
@@ -369,11 +377,11 @@ add_help(Owner *owner, Instant now)
 	int stuck = 0;
 	int starting = 0;
 
-	for (int i = 0; i < executor_count; i++)
+	for (int i = 0; i < pool.count; i++)
 	{
-		ExecutorStatus status = executor_slot_status(executors[i].slot);
+		ExecutorStatus status = executor_slot_status(pool.executors[i].slot);
 
-		if (executors[i].role != owner->role)
+		if (pool.executors[i].role != owner->role)
 			continue;
 		idle += is_idle(&status) && !status.dismissed;
 		stuck += status.busy_since < now - BUSY_FOR_LONG;
@@ -404,8 +412,8 @@ staff_owners(Instant now, bool review)
 	bool short_of_room = false;
 	ListCell *cell;
 
-	list_sort(owners, longest_unserved_first);
-	foreach(cell, owners)
+	list_sort(pool.owners, longest_unserved_first);
+	foreach(cell, pool.owners)
 	{
 		Owner *owner = lfirst(cell);
 		Instant due_at = Max(owner->demand.due_at, owner->not_before);
@@ -415,18 +423,18 @@ staff_owners(Instant now, bool review)
 		if (due_at > now)
 			next = Min(next, due_at);
 		else if (!owner->has_work)
-			survey_wanted = true;
+			pool.survey_wanted = true;
 		else if (short_of_room || !start_executor(owner, now))
 		{
 			short_of_room |= owner->demand.admitted;
-			next = Min(next, next_review_at);
+			next = Min(next, pool.next_review_at);
 		}
 	}
 
 	if (review && short_of_room)
 		make_room(now);
 	else if (review)
-		foreach(cell, owners)
+		foreach(cell, pool.owners)
 			if (((Owner *) lfirst(cell))->not_before <= now &&
 				count_executors(((Owner *) lfirst(cell))->role) > 0)
 				add_help(lfirst(cell), now);
@@ -441,7 +449,7 @@ role_next_in_line(Instant now)
 	Oid role = InvalidOid;
 	ListCell *cell;
 
-	foreach(cell, owners)
+	foreach(cell, pool.owners)
 	{
 		const Owner *owner = lfirst(cell);
 
@@ -470,14 +478,14 @@ tend_working(bool review)
 	{
 		give_slots_back(now);
 		scheduler_review(role_next_in_line(now),
-						 count_staying() < executor_count && registry_is_crowded());
+						 count_staying() < pool.count && registry_is_crowded());
 	}
 
 	/* Until the survey, a step that has killed its executor would be run again uncounted. */
-	if (has_reaped)
+	if (pool.has_reaped)
 		return NEVER;
-	if (review || executor_count == 0)
-		lacks_slot = false;
+	if (review || pool.count == 0)
+		pool.lacks_slot = false;
 	return staff_owners(now, review);
 }
 
@@ -485,41 +493,41 @@ Instant
 pool_tend(bool may_work)
 {
 	Instant now = clock_now();
-	bool review = now >= next_review_at;
+	bool review = now >= pool.next_review_at;
 	Instant next = NEVER;
 
 	executor_slots_attach();
 	reap(now);
 	if (review)
-		next_review_at = now + BUSY_FOR_LONG;
+		pool.next_review_at = now + BUSY_FOR_LONG;
 	if (may_work)
 		next = tend_working(review);
-	else if (executor_count > 0)
+	else if (pool.count > 0)
 	{
-		for (int i = 0; i < executor_count; i++)
-			executor_slot_dismiss(executors[i].slot);
+		for (int i = 0; i < pool.count; i++)
+			executor_slot_dismiss(pool.executors[i].slot);
 		scheduler_review(InvalidOid, registry_is_crowded());
 	}
-	lacks_slot &= may_work;
-	registry_publish_executors(executor_count, lacks_slot);
-	return executor_count > 0 ? Min(next, next_review_at) : next;
+	pool.lacks_slot &= may_work;
+	registry_publish_executors(pool.count, pool.lacks_slot);
+	return pool.count > 0 ? Min(next, pool.next_review_at) : next;
 }
 
 int
 pool_size(void)
 {
-	return executor_count;
+	return pool.count;
 }
 
 /* When there is next something for executors to do, as far as is known. */
 Instant
 pool_next_work_at(void)
 {
-	Instant next = executor_count > 0 || pool_wants_survey() ? 0 : scheduler_loss_at();
+	Instant next = pool.count > 0 || pool_wants_survey() ? 0 : scheduler_loss_at();
 	ListCell *cell;
 
 	read_demands();
-	foreach(cell, owners)
+	foreach(cell, pool.owners)
 		next = Min(next, Max(((Owner *) lfirst(cell))->demand.due_at,
 							 ((Owner *) lfirst(cell))->not_before));
 	return next;
@@ -529,22 +537,23 @@ pool_next_work_at(void)
 void
 pool_interrupt(void)
 {
-	for (int i = 0; i < executor_count; i++)
+	for (int i = 0; i < pool.count; i++)
 	{
-		executors[i].interrupted = true;
-		TerminateBackgroundWorker(executors[i].handle);
+		pool.executors[i].interrupted = true;
+		TerminateBackgroundWorker(pool.executors[i].handle);
 	}
-	has_reaped = true; /* a survey needs the lock, so none starts before the outcome is known */
+	pool.has_reaped =
+		true; /* a survey needs the lock, so none starts before the outcome is known */
 }
 
 /* No executor may outlive its dispatcher, or it would be in the way of DROP DATABASE. */
 void
 pool_terminate(void)
 {
-	for (int i = 0; i < executor_count; i++)
+	for (int i = 0; i < pool.count; i++)
 	{
-		crash_marker_discard(executors[i].slot.index);
-		executor_slot_free(executors[i].slot);
-		TerminateBackgroundWorker(executors[i].handle);
+		crash_marker_discard(pool.executors[i].slot.index);
+		executor_slot_free(pool.executors[i].slot);
+		TerminateBackgroundWorker(pool.executors[i].handle);
 	}
 }

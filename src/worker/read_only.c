@@ -7,7 +7,6 @@
 #include "catalog/pg_db_role_setting.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "storage/spin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 
@@ -21,45 +20,23 @@
 /* This keeps the look at the catalog off the path of each step. */
 #define LOOK_INTERVAL MILLISECONDS(10)
 
-typedef struct ServerSetting
-{
-	slock_t mutex;
-	bool is_on;
-} ServerSetting;
-
-static ServerSetting *
+/* The launcher writes it, and others read it.  One byte needs no lock. */
+static volatile bool *
 server_setting(void)
 {
-	static ServerSetting *setting;
+	static bool *is_on;
 
-	if (!setting)
-		setting = shared_memory_attach("saga_outbox read only", sizeof(ServerSetting));
-	return setting;
+	if (!is_on)
+		is_on = shared_memory_attach("saga_outbox_read_only", sizeof(bool));
+	return is_on;
 }
 
 /* For the launcher.  It has no database, so its value is the server's. */
 void
 read_only_publish_server_setting(void)
 {
-	ServerSetting *setting = server_setting();
-
 	Assert(!OidIsValid(MyDatabaseId));
-	SpinLockAcquire(&setting->mutex);
-	setting->is_on = DefaultXactReadOnly;
-	SpinLockRelease(&setting->mutex);
-}
-
-static bool
-is_on_for_server(void)
-{
-	ServerSetting *setting = server_setting();
-
-	SpinLockAcquire(&setting->mutex);
-
-	bool is_on = setting->is_on;
-
-	SpinLockRelease(&setting->mutex);
-	return is_on;
+	*server_setting() = DefaultXactReadOnly;
 }
 
 /* False if the settings for all roles in that database, or in all for InvalidOid, do not have it.
@@ -107,7 +84,7 @@ find_source(void)
 		return is_on ? "database" : NULL;
 	if (find_in_catalog(InvalidOid, &is_on))
 		return is_on ? "roles" : NULL;
-	return is_on_for_server() ? "server" : NULL;
+	return *server_setting() ? "server" : NULL;
 }
 
 /* It may be called inside or outside a transaction. */

@@ -17,19 +17,27 @@ typedef struct Agenda
 	bool saw_requests; /* for any dispatcher */
 } Agenda;
 
-/* A round calls the first six in this order. */
 typedef struct Role
 {
+	void (*start)(void); /* once the process has connected */
+
+	/* A round calls these in this order. */
 	void (*take_news)(Agenda *agenda); /* before the snapshot, so that none falls between the two */
 	bool (*load)(void);                /* until it has once returned true */
+	bool (*memory_is_stale)(void);     /* asked if there is no installation to tell; may be NULL */
 	bool (*before_requests)(void);     /* true if it has added some; may be NULL */
 	void (*before_delivery)(const Agenda *agenda);
 	RoundResult (*after_delivery)(const Agenda *agenda, Instant *housekeeping_at);
 	void (*after_commit)(const Agenda *agenda, bool more_to_feed);
 
-	/* Between rounds, after sending.  Returns when to call again. */
-	Instant (*end_turn)(bool may_work);
+	/* A turn of the loop calls these in this order.  Each Instant is when to call again. */
+	Instant (*review_slot)(Instant now); /* begins to stop if the worker slot must be given up */
 	Instant (*round_wanted_at)(void);
+	bool (*is_halted)(void);            /* by its leader; may be NULL */
+	Instant (*end_turn)(bool may_work); /* after sending */
+
+	/* While stopping: whether the other workers that it waits for are done.  May be NULL. */
+	bool (*wind_down)(void);
 
 	/* When a dispatcher would be needed again, if this one left.  May be NULL. */
 	Instant (*next_work_at)(void);
@@ -37,6 +45,9 @@ typedef struct Role
 
 extern const Role leader_role;
 extern const Role follower_role;
+
+/* Gives the rounds their role, before the first is run. */
+extern void round_start(const Role *role);
 
 /* For a role that must see what it has written. */
 extern void round_renew_snapshot(void);

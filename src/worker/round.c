@@ -18,7 +18,6 @@
 #include "util/ids.h"
 #include "worker/clock_watch.h"
 #include "worker/load.h"
-#include "worker/missing_owners.h"
 #include "worker/pool.h"
 #include "worker/read_only.h"
 #include "worker/role.h"
@@ -36,20 +35,26 @@ typedef enum Hold
 	HOLD_COPY, /* restored, being restored, recovered or copied */
 } Hold;
 
-static Oid extension; /* whose tables are in memory; InvalidOid until they are loaded */
-static pg_uuid_t installation;
-static Hold hold;
-static bool read_only; /* so executors must wait */
-static int64 fed_through;
-
-static bool extension_was_absent;
-static Instant earliest_round;
-static Instant housekeeping_at;
-
-static const Role *
-role(void)
+/* What lasts from one round to the next. */
+typedef struct Rounds
 {
-	return registry_is_leader() ? &leader_role : &follower_role;
+	const Role *role;
+	Oid extension; /* whose tables are in memory; InvalidOid until they are loaded */
+	pg_uuid_t installation;
+	Hold hold;
+	bool read_only; /* so executors must wait */
+	int64 fed_through;
+	bool extension_was_absent;
+	Instant earliest_at;
+	Instant housekeeping_at;
+} Rounds;
+
+static Rounds rounds;
+
+void
+round_start(const Role *role)
+{
+	rounds.role = role;
 }
 
 static Hold
@@ -76,10 +81,10 @@ static void
 load(void)
 {
 	installation_note_server();
-	installation = installation_read_id();
-	if ((hold = read_hold()) != HOLD_NONE || !role()->load())
+	rounds.installation = installation_read_id();
+	if ((rounds.hold = read_hold()) != HOLD_NONE || !rounds.role->load())
 		return;
-	extension = catalog()->extension;
+	rounds.extension = catalog()->extension;
 	calls_start(mail_answer);
 	reload_all_sinks();
 }
@@ -96,15 +101,15 @@ round_renew_snapshot(void)
 static void
 follow_changes(Agenda *agenda)
 {
-	if (role()->before_requests && role()->before_requests())
+	if (rounds.role->before_requests && rounds.role->before_requests())
 		round_renew_snapshot();
 	agenda->saw_requests = has_rows(catalog()->requests);
 	if (agenda->saw_requests)
 		reload_requested_sinks();
 
 	/* In this order, no hold can slip in behind a request that has been taken. */
-	if (agenda->saw_requests || hold != HOLD_NONE || has_rows(catalog()->holds))
-		hold = read_hold();
+	if (agenda->saw_requests || rounds.hold != HOLD_NONE || has_rows(catalog()->holds))
+		rounds.hold = read_hold();
 }
 
 /* Whether the tables have been emptied.  Without an installation, only the last chunk can tell. */
@@ -113,10 +118,10 @@ memory_is_stale(void)
 {
 	pg_uuid_t present = installation_read_id();
 
-	if (extension != catalog()->extension || !uuids_equal(&present, &installation))
+	if (rounds.extension != catalog()->extension || !uuids_equal(&present, &rounds.installation))
 		return true;
-	return installation_id_is_none(&present) && registry_is_leader() &&
-		   chunks_last(GetActiveSnapshot()).last_ordinal != sequencer_last_chunk()->last_ordinal;
+	return installation_id_is_none(&present) && rounds.role->memory_is_stale &&
+		   rounds.role->memory_is_stale();
 }
 
 static RoundResult
@@ -125,34 +130,32 @@ work(Agenda *agenda)
 	if (memory_is_stale())
 		return ROUND_ABANDON;
 	follow_changes(agenda);
-	if (hold == HOLD_COPY)
+	if (rounds.hold == HOLD_COPY)
 		return ROUND_ABANDON;
 
-	read_only = read_only_is_on();
-	agenda->running = hold == HOLD_NONE && !agenda->closing;
-	agenda->housekeeping = agenda->running && agenda->now >= housekeeping_at;
+	rounds.read_only = read_only_is_on();
+	agenda->running = rounds.hold == HOLD_NONE && !agenda->closing;
+	agenda->housekeeping = agenda->running && agenda->now >= rounds.housekeeping_at;
 	if (agenda->running)
 		clock_watch_check();
-	role()->before_delivery(agenda);
-	fed_through = fence_sendable();
+	rounds.role->before_delivery(agenda);
+	rounds.fed_through = fence_sendable();
 	delivery_run_round(
 		(DeliveryRound){agenda->running, agenda->save || agenda->closing, agenda->housekeeping});
-	if (agenda->housekeeping && registry_is_leader())
-		missing_owners_tend();
-	return role()->after_delivery(agenda, &housekeeping_at);
+	return rounds.role->after_delivery(agenda, &rounds.housekeeping_at);
 }
 
 static RoundResult
 run_locked(Agenda *agenda)
 {
-	role()->take_news(agenda);
+	rounds.role->take_news(agenda);
 	sinks_lock();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_connect();
-	if (extension == InvalidOid)
+	if (rounds.extension == InvalidOid)
 		load();
 
-	RoundResult result = extension == InvalidOid ? ROUND_DONE : work(agenda);
+	RoundResult result = rounds.extension == InvalidOid ? ROUND_DONE : work(agenda);
 
 	SPI_finish();
 	PopActiveSnapshot();
@@ -162,14 +165,14 @@ run_locked(Agenda *agenda)
 Instant
 round_end_turn(bool may_work)
 {
-	return role()->end_turn(may_work && !read_only);
+	return rounds.role->end_turn(may_work && !rounds.read_only);
 }
 
 static void
 report_activity(CatalogAccess access)
 {
 	const char *activity = access != CATALOG_LOCKED_BY_US ? "waiting for a lock on the extension"
-						   : hold != HOLD_NONE            ? "held"
+						   : rounds.hold != HOLD_NONE     ? "held"
 						   : fence_sendable() < sequencer_last_chunk()->last_ordinal
 							   ? "waiting for the synchronous standby"
 							   : delivery_describe();
@@ -185,6 +188,7 @@ round_run(bool closing)
 	RoundResult result = ROUND_DONE;
 	Agenda agenda = {started, closing};
 
+	Assert(!IsTransactionState());
 	SetCurrentStatementStartTimestamp();
 	pgstat_report_activity(STATE_RUNNING, NULL);
 	StartTransactionCommand();
@@ -215,7 +219,8 @@ round_run(bool closing)
 	FAULT_POINT("round_committed");
 	fence_after_commit();
 	if (access == CATALOG_LOCKED_BY_US)
-		role()->after_commit(&agenda, fence_sendable() > fed_through && round_allows_sending());
+		rounds.role->after_commit(&agenda,
+								  fence_sendable() > rounds.fed_through && round_allows_sending());
 	pgstat_report_stat(false);
 	report_activity(access);
 
@@ -223,30 +228,30 @@ round_run(bool closing)
 	Duration took = ended - started;
 
 	load_note_round(took);
-	extension_was_absent = access == CATALOG_ABSENT;
+	rounds.extension_was_absent = access == CATALOG_ABSENT;
 	if (access == CATALOG_BUSY || access == CATALOG_BEING_DROPPED)
-		earliest_round = ended + LOCKED_RETRY;
+		rounds.earliest_at = ended + LOCKED_RETRY;
 	else
-		earliest_round = ended + (took > SHORT_ROUND ? Min(took, LONGEST_REST) : 0);
+		rounds.earliest_at = ended + (took > SHORT_ROUND ? Min(took, LONGEST_REST) : 0);
 	return result;
 }
 
 Instant
 round_wanted_at(void)
 {
-	Instant at = extension_was_absent ? 0 : role()->round_wanted_at();
+	Instant at = rounds.extension_was_absent ? 0 : rounds.role->round_wanted_at();
 
-	if (extension != InvalidOid)
+	if (rounds.extension != InvalidOid)
 		at = Min(at, delivery_round_wanted_at());
 	if (round_allows_sending())
-		at = fence_sendable() > fed_through ? 0 : Min(at, housekeeping_at);
-	return Max(at, earliest_round);
+		at = fence_sendable() > rounds.fed_through ? 0 : Min(at, rounds.housekeeping_at);
+	return Max(at, rounds.earliest_at);
 }
 
 bool
 round_allows_sending(void)
 {
-	return extension != InvalidOid && hold == HOLD_NONE;
+	return rounds.extension != InvalidOid && rounds.hold == HOLD_NONE;
 }
 
 /* When a dispatcher is next needed, if no session asks for one. */
@@ -256,10 +261,10 @@ round_next_work_at(void)
 	Instant now = clock_now();
 
 	if (!round_allows_sending())
-		return hold == HOLD_NONE ? now : NEVER;
+		return rounds.hold == HOLD_NONE ? now : NEVER;
 
 	Instant sinks_at = delivery_next_work_at();
-	Instant others_at = role()->next_work_at ? role()->next_work_at() : NEVER;
+	Instant others_at = rounds.role->next_work_at ? rounds.role->next_work_at() : NEVER;
 
 	return Max(now, Min(sinks_at, others_at));
 }

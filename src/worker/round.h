@@ -1,4 +1,8 @@
-/* All that the dispatcher does in the database happens in rounds: short transactions. */
+/*
+ * All that a dispatcher does in the database happens in rounds.  A round is a short transaction
+ * that tries its locks before it takes its snapshot, and waits for no socket.  What it has written
+ * is made known to other processes only after its commit.
+ */
 #ifndef WORKER_ROUND_H
 #define WORKER_ROUND_H
 

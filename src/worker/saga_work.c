@@ -16,7 +16,8 @@
 #include "saga/damage.h"
 #include "saga/perform.h"
 #include "saga/queues.h"
-#include "shared/crash_marker.h"
+#include "worker/crash_marker.h"
+#include "shared/executor_slots.h"
 #include "storage/catalog.h"
 #include "util/fault.h"
 #include "util/ids.h"
@@ -242,7 +243,7 @@ end_move(Visit *visit, Run *run)
 static void
 set_running(Oid role, const AttemptId *attempt)
 {
-	executor_slot_set_running(attempt);
+	executor_slot_set_running(attempt ? attempt : &(AttemptId){0}, sizeof(AttemptId));
 	crash_marker_note(attempt ? &(Activity){role, *attempt} : NULL);
 }
 

@@ -8,7 +8,7 @@
 
 #include "log/fetch.h"
 #include "log/message.h"
-#include "shared/crash_marker.h"
+#include "worker/crash_marker.h"
 #include "shared/jobs.h"
 #include "shared/executor_slots.h"
 #include "storage/catalog.h"

@@ -10,14 +10,14 @@ typedef enum WorkKind
 	WORK_USER_CODE, /* at the isolation level that the role has by default */
 } WorkKind;
 
-/* Exits if the extension has gone. */
 /* Until then, every commit is flushed at once. */
 extern Instant work_careful_until;
 
+/* Exits if the extension has gone. */
 extern void work_begin(WorkKind kind);
+extern void work_report(const char *activity); /* in pg_stat_activity */
 
 /* Commits are asynchronous, and share a flush within 10 ms. */
-extern void work_report(const char *activity); /* in pg_stat_activity */
 extern void work_commit(void);
 
 /* Returns when to call again. */

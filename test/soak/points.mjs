@@ -75,7 +75,7 @@ export const pointsPlan = () => ({
   world: { faultRate: 0 },
   faultPoints: true,
   edits: [
-    ['src/worker/dispatcher.c', 'RESTART_AFTER_ERROR SECONDS(2)', 'RESTART_AFTER_ERROR MILLISECONDS(10)'],
+    ['src/worker/stopping.c', 'RESTART_AFTER_ERROR SECONDS(2)', 'RESTART_AFTER_ERROR MILLISECONDS(10)'],
     ['src/worker/follower_pool.c', 'START_PAUSE SECONDS(2)', 'START_PAUSE MILLISECONDS(10)'],
   ],
 });

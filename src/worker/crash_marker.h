@@ -3,12 +3,12 @@
  * So each executor also keeps what it is running in a mapped file.  The next dispatcher charges
  * that an attempt; otherwise it would be run again at once, and crash the server for ever.
  */
-#ifndef SHARED_CRASH_MARKER_H
-#define SHARED_CRASH_MARKER_H
+#ifndef WORKER_CRASH_MARKER_H
+#define WORKER_CRASH_MARKER_H
 
 #include "nodes/pg_list.h"
 
-#include "shared/executor_slots.h"
+#include "drivers/call.h"
 
 typedef struct Activity
 {

@@ -10,7 +10,7 @@
 #include "storage/fd.h"
 #include "storage/ipc.h"
 
-#include "shared/crash_marker.h"
+#include "worker/crash_marker.h"
 
 static Activity unrecorded; /* an executor is not stopped by a full disk */
 static volatile Activity *recorded = &unrecorded;
