@@ -38,6 +38,7 @@ key_equal(AttrNumber column, RegProcedure function, Datum value)
 typedef struct IndexReader
 {
 	Relation table;
+	LOCKMODE table_lock;
 	Relation index;
 	IndexScanDesc scan;
 	TupleTableSlot *row;

@@ -55,6 +55,17 @@ open_index_of(Relation table, const char *name)
 			errhint("Create the index again under that name, or REINDEX it."));
 }
 
+/*
+ * Who reads the present, and not an MVCC snapshot, goes on to write or to open another index.
+ * With only a reader's lock, REINDEX could start meanwhile and deadlock with it over the index that
+ * is open.
+ */
+static LOCKMODE
+lock_for(Snapshot snapshot)
+{
+	return IsMVCCSnapshot(snapshot) ? AccessShareLock : RowExclusiveLock;
+}
+
 static void
 begin_scan(IndexReader *reader, Snapshot snapshot, int key_count)
 {
@@ -67,7 +78,8 @@ void
 index_reader_open(IndexReader *reader, Oid table, const char *index, Snapshot snapshot,
 				  int key_count)
 {
-	reader->table = table_open(table, AccessShareLock);
+	reader->table_lock = lock_for(snapshot);
+	reader->table = table_open(table, reader->table_lock);
 	reader->index = open_index_of(reader->table, index);
 	begin_scan(reader, snapshot, key_count);
 }
@@ -76,7 +88,8 @@ index_reader_open(IndexReader *reader, Oid table, const char *index, Snapshot sn
 void
 index_reader_open_oid(IndexReader *reader, Oid table, Oid index, Snapshot snapshot, int key_count)
 {
-	reader->table = table_open(table, AccessShareLock);
+	reader->table_lock = lock_for(snapshot);
+	reader->table = table_open(table, reader->table_lock);
 	reader->index = index_open(index, AccessShareLock);
 	begin_scan(reader, snapshot, key_count);
 }
@@ -93,7 +106,7 @@ index_reader_close(IndexReader *reader)
 	index_endscan(reader->scan);
 	ExecDropSingleTupleTableSlot(reader->row);
 	index_close(reader->index, AccessShareLock);
-	table_close(reader->table, AccessShareLock);
+	table_close(reader->table, reader->table_lock);
 }
 
 /* Columns that the schema has yet to gain read as NULL. */
@@ -124,7 +137,7 @@ table_find_row(Oid table, const char *index, Snapshot snapshot, ScanKey keys, in
 	HeapTuple copy = NULL;
 
 	if (snapshot == SnapshotSelf)
-		LockRelationOid(table, AccessShareLock);
+		LockRelationOid(table, lock_for(snapshot));
 	index_reader_open(&reader, table, index, snapshot, key_count);
 	for (int i = 0; i < key_count; i++)
 		keys[i].sk_collation = reader.index->rd_indcollation[keys[i].sk_attno - 1];

@@ -90,6 +90,18 @@ SKIP:
 	is($node->sql("SELECT pk FROM repack.log_" . $node->sql(q{SELECT 'stock'::regclass::oid})), '(0)', 'it sees rows being put back');
 }
 
+# REINDEX locks the table against writers first, and its indexes one by one afterwards.
+my $gid = $node->sql('SELECT gen_random_uuid()');
+my $operator = $node->session;
+$node->sql("SELECT undo_join('$gid') \\; INSERT INTO stock VALUES (-1)");
+$operator->query_safe('BEGIN; LOCK saga_outbox.undo_images IN SHARE MODE');
+my $commit = IPC::Run::start([ 'psql', '-X', "--command=SELECT undo_commit('$gid')", $node->connstr('postgres') ], '>', \my $ignored);
+wait_until('the commit waits', sub { $node->sql(q{SELECT count(*) FROM pg_locks WHERE relation = 'saga_outbox.undo_images'::regclass AND NOT granted}) });
+is($node->sql(q{SELECT count(*) FROM pg_locks WHERE relation = 'saga_outbox.undo_images_pkey'::regclass}), 0, 'who waits for REINDEX holds no index');
+$operator->query_safe('REINDEX TABLE saga_outbox.undo_images; COMMIT');
+$operator->quit;
+ok($commit->finish, 'so the two do not deadlock');
+
 my $before_row = 'TRIGGER t BEFORE UPDATE ON saga_outbox.log_0 FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()';
 $node->refuses($_, 'belongs to extension saga_outbox', "refused: $_")
   for "CREATE $before_row",
