@@ -151,8 +151,7 @@ create_segment(const SegmentOwner *owner)
 	return segment;
 }
 
-/* The lease table is at the segment's address.  It is unattended, and ours until that is detached.
- */
+/* The table is at the segment's address.  It is unattended, and ours until we detach. */
 dsm_segment *
 lease_table_open(int32 sink_id)
 {
@@ -324,8 +323,7 @@ published_handle(int32 sink_id)
 	return (dsm_handle) DatumGetInt64(values[1]);
 }
 
-/* An unattended lease table that was given up has nobody to close it, so its successor's handle
- * tells. */
+/* Nobody closes an unattended table that was given up, so look for a successor's handle. */
 static bool
 is_obsolete(dsm_segment *segment)
 {

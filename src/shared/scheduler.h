@@ -77,8 +77,7 @@ extern bool scheduler_look_at(WorkQueue id, Look *look);
 extern void scheduler_review(Oid next_in_line, bool leaving);
 extern void scheduler_forget_reader(int slot);
 
-/* For executors.  A look that has a place for functions, or claims an entry, ends with a release.
- */
+/* For executors.  A look that takes a place or claims an entry must be released. */
 extern bool scheduler_attach(dsm_handle handle, int slot);
 extern bool scheduler_pick(Oid role, bool functions, Look *look);
 extern void scheduler_release(Pace pace, bool still_queued);

@@ -67,7 +67,7 @@ scheduler_end(void)
 	return scheduler->queues + scheduler->queue_count;
 }
 
-/* Takes the lock, and brings the queues up to date. */
+/* Takes the lock, and brings the queues up to date.  It comes before the registry's lock. */
 extern Now scheduler_lock(void);
 extern void scheduler_unlock(void);
 

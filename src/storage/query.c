@@ -1,5 +1,8 @@
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "utils/snapmgr.h"
+
 #include "storage/query.h"
 
 /* Prepares the query if need be, and splits the arguments as SPI wants them. */
@@ -57,4 +60,12 @@ query_value(uint64 row, int column)
 	result.value =
 		SPI_getbinval(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, column + 1, &result.isnull);
 	return result;
+}
+
+void
+query_renew_snapshot(void)
+{
+	CommandCounterIncrement();
+	PopActiveSnapshot();
+	PushActiveSnapshot(GetTransactionSnapshot());
 }

@@ -49,4 +49,7 @@ query_text(uint64 row, int column)
 	return value.isnull ? NULL : TextDatumGetCString(value.value);
 }
 
+/* Replaces the active snapshot by one that shows what this transaction has written. */
+extern void query_renew_snapshot(void);
+
 #endif

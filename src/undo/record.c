@@ -15,7 +15,7 @@
 #include "watch/text_style.h"
 
 /* No branch has this name, so it begins no branch's rollback. */
-#define GUEST_BRANCH ""
+#define OUTSIDE_BRANCH ""
 
 typedef struct Change
 {
@@ -36,7 +36,7 @@ refuse_locked(Relation table, const pg_uuid_t *holder)
 static const Membership *
 pass_lock(Relation table, Jsonb *key, const Membership *member)
 {
-	static Membership guest = {.branch = GUEST_BRANCH};
+	static Membership outsider = {.branch = OUTSIDE_BRANCH};
 	pg_uuid_t holder;
 
 	if (!images_find_holder(RelationGetRelid(table), key, &holder) ||
@@ -46,7 +46,7 @@ pass_lock(Relation table, Jsonb *key, const Membership *member)
 		refuse_locked(table, &holder);
 
 	/* It may have been committed while we waited to be let in. */
-	return images_find_holder(RelationGetRelid(table), key, &guest.gid) ? &guest : NULL;
+	return images_find_holder(RelationGetRelid(table), key, &outsider.gid) ? &outsider : NULL;
 }
 
 /* A move to another partition is a delete to us, but an update to foreign keys. */

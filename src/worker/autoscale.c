@@ -2,8 +2,7 @@
 
 #include "worker/autoscale.h"
 
-/* A follower is added when the leader is this busy, and the average divisible load is above that.
- */
+/* A follower is added when the leader is this busy, and the mean divisible load is above that. */
 #define GROW_AT_BUSY 85
 #define GROW_AT_DIVISIBLE 50
 #define SAMPLES_TO_GROW 2

@@ -8,7 +8,6 @@
 #include "shared/registry.h"
 #include "storage/query.h"
 #include "worker/clock_watch.h"
-#include "worker/role.h"
 
 /* A smaller step delays nothing that matters. */
 #define SMALLEST_STEP SECONDS(1)
@@ -56,7 +55,7 @@ set_retries_back(Sink *sink, Duration step, bool just_now)
 				  argument(Int64GetDatum(policy->max_backoff)), argument(BoolGetDatum(just_now))));
 	if (!DatumGetBool(query_datum(0, 0)))
 		return;
-	round_renew_snapshot();
+	query_renew_snapshot();
 	retries_reload(sink);
 }
 

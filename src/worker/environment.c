@@ -19,8 +19,7 @@ override(Override *overrides, size_t count)
 			SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET, PGC_S_OVERRIDE);
 }
 
-/* Users' functions keep the rest of their role's settings, its search path and isolation included.
- */
+/* Users' functions keep their role's other settings, such as search path and isolation level. */
 void
 environment_override_executor_settings(void)
 {

@@ -87,7 +87,6 @@ saga_outbox_executor_main(Datum arg)
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	registry_attach();
-	executor_slots_attach();
 
 	ExecutorStatus status = executor_slot_status(slot);
 

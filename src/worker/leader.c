@@ -129,7 +129,7 @@ sequence(Instant now)
 	if (sequencer_last_chunk()->last_ordinal > before)
 	{
 		bucket_take(&leader.passes, now);
-		round_renew_snapshot();
+		query_renew_snapshot();
 		topic_counts_take_if_due(before, sequencer_last_chunk()->last_ordinal);
 	}
 	if (sequencer_has_gaps())

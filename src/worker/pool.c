@@ -189,7 +189,6 @@ pool_survey(void)
 {
 	ListCell *cell;
 
-	executor_slots_attach();
 	sweep_step_if_due();
 	read_demands();
 	foreach(cell, pool.owners)
@@ -368,8 +367,7 @@ give_slots_back(Instant now)
 		make_room(now);
 }
 
-/* Wakes a sleeping executor of the role, or else starts one, if work waits for those that it has.
- */
+/* If work waits for the role's executors, wakes one that sleeps or else starts another. */
 static void
 add_help(Owner *owner, Instant now)
 {
@@ -496,7 +494,6 @@ pool_tend(bool may_work)
 	bool review = now >= pool.next_review_at;
 	Instant next = NEVER;
 
-	executor_slots_attach();
 	reap(now);
 	if (review)
 		pool.next_review_at = now + BUSY_FOR_LONG;

@@ -39,8 +39,7 @@ read_only_publish_server_setting(void)
 	*server_setting() = DefaultXactReadOnly;
 }
 
-/* False if the settings for all roles in that database, or in all for InvalidOid, do not have it.
- */
+/* Looks at the settings for all roles in that database, or in all databases for InvalidOid. */
 static bool
 find_in_catalog(Oid database, bool *is_on)
 {

@@ -49,9 +49,6 @@ extern const Role follower_role;
 /* Gives the rounds their role, before the first is run. */
 extern void round_start(const Role *role);
 
-/* For a role that must see what it has written. */
-extern void round_renew_snapshot(void);
-
 /* Polling covers what wakes nobody, such as COMMIT PREPARED. */
 #define IDLE_POLL SECONDS(1)
 

@@ -89,20 +89,12 @@ load(void)
 	reload_all_sinks();
 }
 
-void
-round_renew_snapshot(void)
-{
-	CommandCounterIncrement();
-	PopActiveSnapshot();
-	PushActiveSnapshot(GetTransactionSnapshot());
-}
-
 /* Brings holds and sinks up to date with the snapshot. */
 static void
 follow_changes(Agenda *agenda)
 {
 	if (rounds.role->before_requests && rounds.role->before_requests())
-		round_renew_snapshot();
+		query_renew_snapshot();
 	agenda->saw_requests = has_rows(catalog()->requests);
 	if (agenda->saw_requests)
 		reload_requested_sinks();
