@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs every linter over every source file, tests and benchmarks included.
 #
-# Usage: lint.sh [format | tidy | warnings | shell | perl | javascript | python | workflows]...     default: all
+# Usage: lint.sh [format | layers | tidy | warnings | shell | perl | javascript | python | workflows]...     default: all
 
 # shellcheck source=test/scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
@@ -16,6 +16,8 @@ each() {
 }
 
 lint_format() { each '\.[ch]' clang-format --dry-run --Werror; }
+
+lint_layers() { "$SCRIPT_DIR/layers.pl"; }
 
 lint_tidy() {
 	local pg_config=${PG_CONFIG:-pg_config} curl installed status=0
@@ -68,7 +70,7 @@ lint_workflows() {
 
 "$SCRIPT_DIR/packages.sh" clang-format clang-tidy shellcheck perlcritic:libperl-critic-perl npm
 
-read -ra linters <<<"${*:-format tidy warnings shell perl javascript python workflows}"
+read -ra linters <<<"${*:-format layers tidy warnings shell perl javascript python workflows}"
 failed=()
 for linter in "${linters[@]}"; do
 	say "Lint: $linter"
