@@ -203,6 +203,7 @@ BEGIN
 				ERRCODE = 'object_not_in_prerequisite_state',
 				HINT = 'Let them be delivered, or pass force => true to give them up.';
 		END IF;
+		PERFORM saga_outbox.check_no_saga_needs(sink);
 	END IF;
 	DELETE FROM saga_outbox.parked WHERE sink_id = sink.id;
 	DELETE FROM saga_outbox.losses WHERE sink_id = sink.id;

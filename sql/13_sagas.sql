@@ -101,7 +101,8 @@ CREATE TABLE saga_outbox.saga_mail (
 	answer bytea,
 	error_kind text,
 	news text, -- if it is about the attempt's message, and is no answer
-	message uuid
+	message uuid,
+	definition_id integer -- of a signal or a reply: see src/saga/upgrade.h
 );
 CREATE INDEX saga_mail_due ON saga_outbox.saga_mail (owner, sent_at);
 CREATE INDEX saga_mail_saga ON saga_outbox.saga_mail (saga_id, sent_at);
@@ -217,7 +218,7 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_saga_resolve';
 CREATE VIEW saga_outbox.sagas AS
 SELECT r.id, coalesce(d.name, r.plan ->> 'kind') AS name, d.version, r.key, r.state, r.current_step, r.input, r.results,
 	coalesce(r.error || '; ' || r.last_error, r.error, r.last_error) AS error,
-	r.started_at, r.ended_at, r.deadline, r.parent_id, r.owner::regrole, r.needs_person
+	r.started_at, r.ended_at, r.deadline, r.parent_id, r.owner::regrole, r.needs_person, least(r.wake_at, r.function_at) AS next_at
 FROM saga_outbox.saga_runs r LEFT JOIN saga_outbox.saga_definitions d ON d.id = r.definition_id;
 
 CREATE VIEW saga_outbox.saga_log AS

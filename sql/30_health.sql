@@ -180,6 +180,7 @@ BEGIN
 	RETURN QUERY SELECT * FROM saga_outbox.sink_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.loss_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.saga_findings();
+	RETURN QUERY SELECT * FROM saga_outbox.data_error_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.owner_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.routing_findings();
 	RETURN QUERY SELECT * FROM saga_outbox.citus_findings();

@@ -38,10 +38,10 @@ FROM (VALUES
 		outbox_resume, outbox_retry_now, outbox_hold, outbox_activate, outbox_redrive, outbox_discard,
 		outbox_mark_delivered, outbox_replay, saga_define, saga_retry, saga_resolve, undo_forget, undo_log,
 		outbox_redact, saga_redact}'),
-	('produce', true, '{}'),
+	('produce', true, '{saga_find}'),
 	('consume', true, '{}'),
 	('monitor', true, '{kind_of, error_or_kind}'),
-	('admin', true, '{outbox_adopt}')
+	('admin', true, '{outbox_adopt, definitions, saga_advance, saga_upgrade, saga_restart, saga_abandon}')
 ) l (level, is_added, names) JOIN saga_outbox.members m ON m.name = ANY (l.names);
 
 -- It runs as its caller, who must therefore own the extension or be a superuser.

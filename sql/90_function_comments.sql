@@ -17,7 +17,7 @@ COMMENT ON FUNCTION @extschema@.outbox_create_sink IS
 COMMENT ON FUNCTION @extschema@.outbox_alter_sink IS
 	'Merges options into those of a sink, or replaces its topics. See docs/sinks.md.';
 COMMENT ON FUNCTION @extschema@.outbox_drop_sink IS
-	'Removes a sink. Giving up its undelivered messages needs force. See docs/sinks.md.';
+	'Removes a sink. That needs force if it has undelivered messages, or if running sagas need it. See docs/sinks.md.';
 
 COMMENT ON FUNCTION @extschema@.outbox_read IS
 	'Retained messages after a cursor, in the order that all readers share. See docs/notify.md.';
@@ -47,6 +47,16 @@ COMMENT ON FUNCTION @extschema@.saga_retry IS
 	'Tries the failed operations of a saga that needs a person again. See docs/sagas.md.';
 COMMENT ON FUNCTION @extschema@.saga_resolve IS
 	'Records that a person has done the failed operations of a saga. See docs/sagas.md.';
+COMMENT ON FUNCTION @extschema@.saga_find IS
+	'The id of the saga that has this name and key, or null. See docs/repairing-sagas.md.';
+COMMENT ON FUNCTION @extschema@.saga_advance IS
+	'Brings the waits and the deadline of a saga forward, by default to the next one. See docs/repairing-sagas.md.';
+COMMENT ON FUNCTION @extschema@.saga_upgrade IS
+	'Moves a saga that has not ended to the newest version of its definition. See docs/repairing-sagas.md.';
+COMMENT ON FUNCTION @extschema@.saga_restart IS
+	'Runs a compensated saga again with its input and key, and returns the new id. See docs/repairing-sagas.md.';
+COMMENT ON FUNCTION @extschema@.saga_abandon IS
+	'Ends a saga with no further step. See docs/repairing-sagas.md.';
 
 COMMENT ON FUNCTION @extschema@.saga_begin IS
 	'Begins a global transaction whose actions the application performs, and returns its id. See docs/driven-transactions.md.';

@@ -36,7 +36,9 @@ saga_outbox_saga_start(PG_FUNCTION_ARGS)
 static void
 send_reply(const Run *run, int step, Op op, bool ok, Jsonb *result)
 {
-	Mail mail = {{run->id, step, op, ANY_ATTEMPT}, {EVENT_SUCCEEDED, .result = result}};
+	Mail mail = {{run->id, step, op, ANY_ATTEMPT},
+				 {EVENT_SUCCEEDED, .result = result},
+				 .definition_id = run->plan ? 0 : run->definition->id};
 
 	if (!ok)
 	{

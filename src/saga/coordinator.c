@@ -11,6 +11,7 @@
 #include "saga/family.h"
 #include "saga/mailbox.h"
 #include "saga/step_codec.h"
+#include "saga/upgrade.h"
 #include "undo/undo.h"
 #include "util/compat.h"
 #include "util/fault.h"
@@ -221,7 +222,8 @@ coordinator_begin_withdrawal(Run *run, int step)
  * For an attempt that is ending.  Its message expires at its time-out, and a reply to a first
  * attempt shows that the message has arrived.  But a later attempt's may still be waiting when an
  * earlier one is answered, and one that a sink has failed to deliver would be tried again, or block
- * its key as a dead letter.
+ * its key as a dead letter.  After saga_advance(), a message can also outlive its attempt's
+ * time-out.
  */
 void
 coordinator_withdraw_if_unneeded(const Run *run, int index, const StepState *step)
@@ -229,7 +231,7 @@ coordinator_withdraw_if_unneeded(const Run *run, int index, const StepState *ste
 	Ending failure;
 
 	if ((step->attempts > 1 && GetCurrentTimestamp() < step->due_at) ||
-		mailbox_failure(run, index, &failure))
+		mailbox_failure(run, index, &failure) || mailbox_was_advanced(run))
 		coordinator_withdraw_message(step);
 }
 
@@ -377,6 +379,11 @@ coordinator_deliver(Run *run, const Mail *mail)
 	}
 	if (saga_has_ended(run->progression.state))
 		return;
+	if (mail_is_for_another_version(mail, run->definition))
+	{
+		upgrade_forward_mail(run, mail);
+		return;
+	}
 
 	/* Another executor may have made that attempt since. */
 	if (mail->unrecorded && (run->progression.steps[mail->to.step].outstanding ||

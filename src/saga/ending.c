@@ -114,6 +114,10 @@ policy_for(const Run *run, const Event *event, const Ending *ending)
 	if (event->op == OP_COMPENSATION && step->style == STYLE_UNDO &&
 		has_code(ending, unpack_sql_state(ERRCODE_UNDO_CONFLICT)))
 		policy.max_attempts = 1;
+
+	/* Another attempt would be a new child, which would repeat what the abandoned one has done. */
+	if (ending->code && strcmp(ending->code, CODE_ABANDONED) == 0)
+		policy.max_attempts = 1;
 	return policy;
 }
 

@@ -7,6 +7,9 @@
 #define MAX_DETAIL_SIZE 1000
 #define REFUSING_REPLY "the reply was a refusal"
 
+/* The code of a child saga that was abandoned. */
+#define CODE_ABANDONED "abandoned"
+
 /* How an attempt ended, as far as its sender can tell. */
 typedef struct Ending
 {

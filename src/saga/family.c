@@ -37,10 +37,13 @@ family_tell_parent(const Run *run)
 		mail.ending.result = DatumGetJsonbP(run->results);
 	else
 	{
-		char *kind = psprintf("child saga %s was compensated", uuid_text(&run->id));
+		bool abandoned = run->progression.state == SAGA_ABANDONED;
+		char *kind = psprintf("child saga %s was %s", uuid_text(&run->id),
+							  saga_state_names[run->progression.state]);
 
 		mail.ending = (Ending){EVENT_REFUSED, .detail = psprintf("%s: %s", kind, run->error),
-							   .error_kind = kind};
+							   .error_kind = kind, .code = abandoned ? CODE_ABANDONED : NULL,
+							   .maybe_acted = abandoned};
 	}
 	if (OidIsValid(owner))
 		mail_send(&mail, owner);

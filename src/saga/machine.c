@@ -4,11 +4,12 @@
 
 const char *const saga_state_names[] = {"running",   "confirming",  "compensating",
 										"completed", "compensated", "compensation_failed",
-										"stuck",     NULL};
+										"stuck",     "abandoned",   NULL};
 
 const char *const event_names[] = {
-	"tick",      "started", "skipped",  "succeeded", "refused",     "failed",      "unknown",
-	"cancelled", "retried", "resolved", "committed", "rolled_back", "withdrawing", NULL};
+	"tick",        "started",   "skipped",   "succeeded", "refused",   "failed",
+	"unknown",     "cancelled", "retried",   "resolved",  "committed", "rolled_back",
+	"withdrawing", "advanced",  "abandoned", "upgraded",  NULL};
 
 /* By op. */
 static const StepPhase phase_during[] = {STEP_ACTING, STEP_COMPENSATING, STEP_CONFIRMING};
@@ -283,8 +284,9 @@ take_late_success(Progression *saga, const Event *event)
 	StepState *step = &saga->steps[event->step];
 	bool forward = saga->state == SAGA_RUNNING || saga->state == SAGA_STUCK;
 
-	if (event->kind != EVENT_SUCCEEDED || event->attempt != ANY_ATTEMPT ||
-		!step_has_failed_at(step, event->op) || (event->op == OP_ACTION && !forward))
+	if (saga->state == SAGA_ABANDONED || event->kind != EVENT_SUCCEEDED ||
+		event->attempt != ANY_ATTEMPT || !step_has_failed_at(step, event->op) ||
+		(event->op == OP_ACTION && !forward))
 		return false;
 	step->phase = phase_on_success[event->op];
 	saga->state = state_during[event->op];
@@ -384,6 +386,94 @@ decide(const Definition *definition, Progression *saga, bool commit)
 	return true;
 }
 
+/* A request's time is only when we next look for its sink.  Its time-out is kept by the sender. */
+static bool
+awaits_request(const Definition *definition, const Progression *saga, int index)
+{
+	const StepState *step = &saga->steps[index];
+
+	return step->outstanding &&
+		   definition->steps[index].targets[current_op(step)].kind == TARGET_SINK;
+}
+
+/*
+ * The time until the first wait ends, or 0 if there is none or something is due.  While a request
+ * is out the deadline does not count, or waking many sagas would cancel those that were just
+ * retrying.
+ */
+Duration
+machine_next_wait(const Definition *definition, const Progression *saga, TimestampTz now)
+{
+	TimestampTz deadline = machine_deadline_applies(definition, saga) ? saga->deadline : NEVER;
+	TimestampTz at = NEVER;
+	bool requesting = false;
+
+	for (int i = 0; i < definition->step_count; i++)
+		if (awaits_request(definition, saga, i))
+			requesting = true;
+		else if (step_is_active(&saga->steps[i]))
+			at = Min(at, saga->steps[i].due_at);
+	if (at != NEVER || !requesting)
+		at = Min(at, deadline);
+	return at == NEVER || at <= now ? 0 : at - now;
+}
+
+/* No time is taken further back than now, where it would count as overdue. */
+static bool
+bring_forward(TimestampTz *time, const Event *event)
+{
+	if (*time == NEVER || *time <= event->now || event->by <= 0)
+		return false;
+	*time -= Min(event->by, *time - event->now);
+	return true;
+}
+
+static bool
+advance(const Definition *definition, Progression *saga, const Event *event)
+{
+	bool moved =
+		machine_deadline_applies(definition, saga) && bring_forward(&saga->deadline, event);
+
+	for (int i = 0; i < definition->step_count; i++)
+		if (step_is_active(&saga->steps[i]) && !awaits_request(definition, saga, i))
+			moved |= bring_forward(&saga->steps[i].due_at, event);
+	return moved;
+}
+
+/* One whose undo images or prepared transaction may exist, or NO_STEP. */
+int
+machine_step_that_may_hold_locks(const Definition *definition, const Progression *saga)
+{
+	for (int i = 0; i < definition->step_count; i++)
+	{
+		const Step *step = &definition->steps[i];
+		const StepState *state = &saga->steps[i];
+		bool untouched = (state->phase == STEP_ACTING || state->phase == STEP_GAVE_UP) &&
+						 !state->outstanding && !state->maybe_acted &&
+						 !(step->joins_by_hand && state->attempts > 0);
+
+		if (step->style != STYLE_PLAIN && !untouched && state->phase != STEP_WAITING &&
+			state->phase != STEP_SKIPPED && state->phase != STEP_CLOSED &&
+			state->phase != STEP_CONFIRMED)
+			return i;
+	}
+	return NO_STEP;
+}
+
+static bool
+abandon(const Definition *definition, Progression *saga)
+{
+	if (saga_has_ended(saga->state) || definition->kind != DEFINES_SAGA ||
+		machine_step_that_may_hold_locks(definition, saga) != NO_STEP)
+		return false;
+	for (StepState *step = saga->steps; step < saga->steps + definition->step_count; step++)
+		if (step_is_active(step))
+			*step = (StepState){phase_on_failure[current_op(step)], .attempts = step->attempts,
+								.maybe_acted = step->maybe_acted || step->outstanding};
+	saga->state = SAGA_ABANDONED;
+	return true;
+}
+
 static bool
 apply(const Definition *definition, Progression *saga, const Event *event)
 {
@@ -400,6 +490,12 @@ apply(const Definition *definition, Progression *saga, const Event *event)
 		case EVENT_COMMIT:
 		case EVENT_ROLLBACK:
 			return decide(definition, saga, event->kind == EVENT_COMMIT);
+		case EVENT_ADVANCE:
+			return advance(definition, saga, event);
+		case EVENT_ABANDON:
+			return abandon(definition, saga);
+		case EVENT_UPGRADE:
+			return !saga_has_ended(saga->state);
 		default:
 			return apply_to_step(definition, saga, event);
 	}

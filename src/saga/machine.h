@@ -10,6 +10,8 @@
  *   compensating ──► compensated
  *        ▲
  *        └───► compensation_failed
+ *
+ * A person can also take a saga that has not ended, and holds no locks, straight to abandoned.
  */
 #ifndef SAGA_MACHINE_H
 #define SAGA_MACHINE_H
@@ -25,6 +27,7 @@ typedef enum SagaState
 	SAGA_COMPENSATED,
 	SAGA_COMPENSATION_FAILED,
 	SAGA_STUCK,
+	SAGA_ABANDONED,
 } SagaState;
 
 /* These are stored, so add new ones at the end. */
@@ -83,6 +86,9 @@ typedef enum EventKind
 	EVENT_COMMIT, /* the application has decided, whatever attempts are under way */
 	EVENT_ROLLBACK,
 	EVENT_WITHDRAWING,
+	EVENT_ADVANCE, /* the waits that are under way, and the deadline, are shortened */
+	EVENT_ABANDON,
+	EVENT_UPGRADE, /* follows machine_carry_over() */
 } EventKind;
 
 #define ANY_ATTEMPT 0
@@ -97,6 +103,7 @@ typedef struct Event
 	TimestampTz due_at; /* of a start: its time-out.  Of a failure: the next attempt. */
 	int max_attempts;   /* of a failure */
 	bool maybe_acted;   /* of a refusal: the request may have arrived twice */
+	Duration by;        /* of an advance */
 } Event;
 
 typedef enum CommandKind
@@ -121,7 +128,7 @@ extern const char *const event_names[];
 static inline bool
 saga_has_ended(SagaState state)
 {
-	return state == SAGA_COMPLETED || state == SAGA_COMPENSATED;
+	return state == SAGA_COMPLETED || state == SAGA_COMPENSATED || state == SAGA_ABANDONED;
 }
 
 static inline bool
@@ -146,6 +153,15 @@ extern bool machine_is_aborting(const Progression *saga);
 extern bool machine_only_goes_forward(const Definition *definition, const Progression *saga);
 extern bool machine_holds_locks(const Definition *definition, const Progression *saga);
 extern Op machine_op_for_person(const Definition *definition, const Progression *saga);
+extern int machine_step_that_may_hold_locks(const Definition *definition, const Progression *saga);
+extern Duration machine_next_wait(const Definition *definition, const Progression *saga,
+								  TimestampTz now);
+
+extern const char *machine_objection_to_upgrade(const Definition *from, const Definition *to,
+												const Progression *saga, int *step);
+extern void machine_carry_over(const Definition *from, const Definition *to, Progression *saga,
+							   StepState *steps);
+
 extern bool step_is_active(const StepState *step);
 extern bool step_has_failed_at(const StepState *step, Op op);
 extern bool step_is_at(const StepState *step, Op op);

@@ -34,6 +34,7 @@ enum
 	MAIL_ERROR_KIND,
 	MAIL_NEWS,
 	MAIL_MESSAGE,
+	MAIL_DEFINITION_ID,
 	MAIL_COLUMNS,
 };
 
@@ -73,6 +74,7 @@ insert_mail(const Mail *mail, Oid owner, const Report *report)
 		[MAIL_ERROR_KIND] = argument_text(ending->error_kind),
 		[MAIL_NEWS] = argument_text(mail->news != NEWS_OF_NOTHING ? news_names[mail->news] : NULL),
 		[MAIL_MESSAGE] = {UUIDPGetDatum(&mail->message), mail->news == NEWS_OF_NOTHING},
+		[MAIL_DEFINITION_ID] = {Int32GetDatum(mail->definition_id), mail->definition_id == 0},
 	};
 
 	table_write_row(catalog()->saga_mail, NULL, columns, MAIL_COLUMNS);
@@ -160,6 +162,7 @@ read_mail(TupleTableSlot *row)
 		DatumGetBool(values[MAIL_UNRECORDED]),
 		Max(news, NEWS_OF_NOTHING),
 		nulls[MAIL_MESSAGE] ? (pg_uuid_t){{0}} : *DatumGetUUIDP(values[MAIL_MESSAGE]),
+		nulls[MAIL_DEFINITION_ID] ? 0 : DatumGetInt32(values[MAIL_DEFINITION_ID]),
 	};
 
 	if (!nulls[MAIL_ANSWER] && mail.ending.kind == EVENT_SUCCEEDED)
@@ -174,9 +177,15 @@ read_mail(TupleTableSlot *row)
 }
 
 bool
+mail_is_for_another_version(const Mail *mail, const Definition *definition)
+{
+	return mail->definition_id != 0 && mail->definition_id != definition->id;
+}
+
+bool
 mail_is_readable(const Mail *mail, const Definition *definition)
 {
-	return mail->ending.kind == EVENT_CANCEL ||
+	return mail_is_for_another_version(mail, definition) || mail->ending.kind == EVENT_CANCEL ||
 		   (mail->ending.kind == EVENT_TICK && mail->ending.retry_after > 0) ||
 		   (mail->ending.kind >= EVENT_SUCCEEDED && mail->ending.kind <= EVENT_UNKNOWN &&
 			mail->to.step >= 0 && mail->to.step < definition->step_count && mail->to.op >= 0 &&

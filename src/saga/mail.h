@@ -14,7 +14,8 @@ typedef struct Mail
 	Ending ending;
 	bool unrecorded; /* the attempt's transaction was lost, so the saga does not know of it */
 	MessageNews news;
-	pg_uuid_t message; /* that the news is of */
+	pg_uuid_t message;   /* that the news is of */
+	int32 definition_id; /* of a signal or a reply, in which its step has that number; else 0 */
 } Mail;
 
 extern void mail_send(const Mail *mail, Oid owner);
@@ -23,6 +24,7 @@ extern void mail_crash(const AttemptId *attempt, Oid owner);
 
 extern List *mail_take(const pg_uuid_t *saga);
 extern List *mail_take_set_aside(const pg_uuid_t *saga);
+extern bool mail_is_for_another_version(const Mail *mail, const Definition *definition);
 extern bool mail_is_readable(const Mail *mail, const Definition *definition);
 
 #endif

@@ -150,8 +150,8 @@ chosen_results(const Run *run, const char *marks)
 	JsonMember *members = palloc(strlen(marks) * sizeof(JsonMember));
 	int count = 0;
 
-	Assert((int) strlen(marks) <= run->definition->step_count);
-	for (int i = 0; marks[i]; i++)
+	/* An upgrade may have added or removed steps since, but none that has a result. */
+	for (int i = 0; marks[i] && i < run->definition->step_count; i++)
 	{
 		const char *name = run->definition->steps[i].name;
 		JsonbValue *result = marks[i] == '+' ? json_member(results, name) : NULL;
@@ -210,4 +210,32 @@ mailbox_unknown_at(const Run *run, int step)
 	JsonbValue *kept = mailbox_get(run, unknown_key(step));
 
 	return kept ? pg_strtoint64(json_scalar_text(kept)) : 0;
+}
+
+void
+mailbox_keep_advanced(Run *run)
+{
+	mailbox_put(run, "advanced", (JsonbValue){jbvBool, .val.boolean = true});
+}
+
+bool
+mailbox_was_advanced(const Run *run)
+{
+	return mailbox_get(run, "advanced") != NULL;
+}
+
+void
+mailbox_keep_successor(Run *run, const pg_uuid_t *successor)
+{
+	mailbox_put(run, "successor", json_string(uuid_text(successor)));
+}
+
+/* NULL if the saga has not been restarted. */
+const pg_uuid_t *
+mailbox_successor(const Run *run)
+{
+	JsonbValue *kept = mailbox_get(run, "successor");
+	char *text = kept ? json_scalar_text(kept) : NULL;
+
+	return text ? DatumGetUUIDP(DirectFunctionCall1(uuid_in, CStringGetDatum(text))) : NULL;
 }

@@ -22,4 +22,10 @@ extern Jsonb *mailbox_first_results(Run *run, const AttemptId *attempt);
 extern void mailbox_keep_unknown_at(Run *run, int step, TimestampTz at);
 extern TimestampTz mailbox_unknown_at(const Run *run, int step);
 
+/* What saga_advance() and saga_restart() have done to the saga. */
+extern void mailbox_keep_advanced(Run *run);
+extern bool mailbox_was_advanced(const Run *run);
+extern void mailbox_keep_successor(Run *run, const pg_uuid_t *successor);
+extern const pg_uuid_t *mailbox_successor(const Run *run);
+
 #endif

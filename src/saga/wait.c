@@ -69,8 +69,9 @@ saga_outbox_saga_wait(PG_FUNCTION_ARGS)
 			SagaState state = run->progression.state;
 
 			if (state > SAGA_COMPENSATING)
-				state = state == SAGA_COMPLETED || state == SAGA_STUCK ? SAGA_RUNNING
-																	   : SAGA_COMPENSATING;
+				state = state == SAGA_COMPENSATED || state == SAGA_COMPENSATION_FAILED
+							? SAGA_COMPENSATING
+							: SAGA_RUNNING;
 			PG_RETURN_TEXT_P(cstring_to_text(saga_state_names[state]));
 		}
 		MemoryContextReset(look);

@@ -260,6 +260,66 @@ check_state(const Moment *moment)
 	endings |= 1U << moment->state;
 }
 
+/* An operator's events lead to no state that needs a search of its own, so each is checked where it
+ * stands. */
+static void
+check_abandon(const Moment *moment)
+{
+	StepState copy[STEPS];
+	Progression saga = {moment->state, moment->abort_wanted, DEADLINE,
+						memcpy(copy, moment->steps, sizeof(copy))};
+	bool taken = machine_apply(&definition, &saga, &(Event){EVENT_ABANDON});
+
+	require(taken != saga_has_ended(moment->state),
+			"a saga with no locks can be abandoned until it ends");
+	if (!taken)
+		return;
+	for (int i = 0; i < definition.step_count; i++)
+		require(!machine_apply(&definition, &saga, &(Event){EVENT_SUCCEEDED, .step = i}),
+				"no late reply revives an abandoned saga");
+	require(saga.state == SAGA_ABANDONED && machine_is_consistent(&definition, &saga) &&
+				machine_wake_at(&definition, &saga) == NEVER,
+			"an abandoned saga takes no further step");
+	endings |= 1U << saga.state;
+}
+
+static void
+check_upgrade(const Moment *moment)
+{
+	StepState carried[STEPS];
+	Progression saga = {moment->state, moment->abort_wanted, DEADLINE,
+						unconstify(StepState *, &moment->steps[0])};
+	int step;
+
+	if (saga_has_ended(moment->state))
+		return;
+	require(!machine_objection_to_upgrade(&definition, &definition, &saga, &step),
+			"a saga can be upgraded to an equal definition");
+	machine_carry_over(&definition, &definition, &saga, carried);
+	machine_apply(&definition, &saga, &(Event){EVENT_UPGRADE});
+	for (int i = 0; i < definition.step_count; i++)
+		require(saga.state == moment->state && carried[i].phase == moment->steps[i].phase &&
+					carried[i].attempts == moment->steps[i].attempts &&
+					carried[i].maybe_acted == moment->steps[i].maybe_acted,
+				"and that upgrade changes nothing");
+}
+
+/* Automatic undo and two-phase commit have a confirm and a compensation, as the first kind has. */
+static void
+check_locks(const Moment *moment)
+{
+	Progression saga = {moment->state, moment->abort_wanted, DEADLINE,
+						unconstify(StepState *, &moment->steps[0])};
+
+	if (steps[0].targets[OP_CONFIRM].kind == TARGET_NONE || steps[0].when)
+		return;
+	steps[0].style = STYLE_TWO_PHASE;
+	if (needs_undoing(moment, 0) && !moment->truth[0].confirmed)
+		require(!machine_apply(&definition, &saga, &(Event){EVENT_ABANDON}),
+				"no saga is abandoned while it may hold locks");
+	steps[0].style = STYLE_PLAIN;
+}
+
 /* At a time when nothing is due, a withdrawal is all that the machine can ask for. */
 static bool
 offer_withdrawal(const Moment *moment)
@@ -298,6 +358,12 @@ explore(const Moment *moment)
 	states++;
 
 	check_state(moment);
+	if (definition.step_count <= 2 || states % 16 == 0)
+	{
+		check_abandon(moment);
+		check_upgrade(moment);
+		check_locks(moment);
+	}
 
 	/* Small sagas show that it makes no difference what comes between a withdrawal and its cause.
 	 */
@@ -359,6 +425,7 @@ explore_shape(int count, int edges, int kinds)
 		steps[i] = (Step){.targets = {{actions[kind]},
 									  {kind == 1 ? TARGET_NONE : TARGET_SINK},
 									  {kind <= 1 ? TARGET_SINK : TARGET_NONE}},
+						  .name = "step",
 						  .after = afters[i],
 						  .when = kind == 1};
 		for (int earlier = 0; earlier < i; earlier++, edges >>= 1)
@@ -384,7 +451,7 @@ test_machine(void)
 
 	printf("# %d definitions, %ld states\n", search, states);
 	check(!fault, fault ? fault : "every rule holds in every reachable state of a saga");
-	check(endings == (1U << (SAGA_STUCK + 1)) - 1,
+	check(endings == (1U << (SAGA_ABANDONED + 1)) - 1,
 		  "and the search reaches each of a saga's states");
 	pfree(seen);
 }

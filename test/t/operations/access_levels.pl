@@ -51,7 +51,8 @@ $node->define('waits', [signal_step('go'), reply_step('ask')]);
 $node->define('stops', [sql_step('a', pivot => 1), sql_step('b', max_attempts => 1)]);
 my @stuck = map { $node->start_saga('stops', b => 'SELECT fail()') } 1, 2;
 my $asking = $node->start_saga('waits');
-$node->saga_wait($_) for @stuck;
+my $refused = $node->start_saga('stops', a => 'SELECT fail()');
+$node->saga_wait($_) for @stuck, $refused;
 $node->sink_shows('fails', 'dead', 3, 'there is something to work on');
 
 my %uses = (
@@ -60,7 +61,7 @@ my %uses = (
 		SELECT outbox_cancel(outbox_enqueue('t', '1', deliver_at => now() + '1h'));
 		SELECT outbox_wait('fails');
 		SELECT saga_start('waits', key => 'k') AS id \\gset
-		SELECT saga_signal(:'id', 'go'), saga_reply(:'id', 'ask', 'action', true), saga_cancel(saga_start('waits'));
+		SELECT saga_signal(saga_find('waits', 'k'), 'go'), saga_reply(:'id', 'ask', 'action', true), saga_cancel(saga_start('waits'));
 		SELECT saga_wait(:'id');
 		SELECT outbox_commit(outbox_prepare('t', '1', '{"sql": "act"}'));
 		SELECT outbox_rollback(outbox_prepare('t', '1', '{"sql": "act"}'));
@@ -97,6 +98,8 @@ my %uses = (
 		SELECT outbox_mark_delivered('fails', '$dead[1]');
 		SELECT outbox_redrive('fails', '$dead[2]');
 		SELECT saga_define('own', '[{"name": "a", "action": {"sql": "act"}}]');
+		SELECT saga_advance(id), saga_upgrade(id), saga_abandon(id, 'note') FROM saga_start('waits') id;
+		SELECT saga_restart('$refused');
 		SELECT saga_retry('$stuck[0]'), saga_resolve('$stuck[1]', 'by hand');
 		SELECT outbox_redact('$dead[0]'), saga_redact('$stuck[1]'), undo_forget(gen_random_uuid());
 		SELECT outbox_hold(), outbox_activate();

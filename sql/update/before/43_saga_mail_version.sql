@@ -1,0 +1,3 @@
+
+ALTER TABLE saga_outbox.saga_mail ADD definition_id integer;
+ALTER TABLE saga_outbox.saga_mail_aside ADD definition_id integer;
