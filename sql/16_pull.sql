@@ -42,6 +42,9 @@ RETURNS TABLE (
 	payload_bytes bytea, attempt integer)
 LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'saga_outbox_lease';
 
+CREATE FUNCTION @extschema@.outbox_extend(sink text, ids uuid[], lease interval DEFAULT '30s') RETURNS uuid[]
+LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_extend';
+
 CREATE FUNCTION @extschema@.outbox_ack(sink text, ids uuid[]) RETURNS integer
 LANGUAGE c AS 'MODULE_PATHNAME', 'saga_outbox_ack';
 

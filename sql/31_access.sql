@@ -16,7 +16,7 @@ UNION ALL
 SELECT 'SCHEMA', nspname::text, nspname::text COLLATE "default", nspacl, nspowner, oid FROM pg_namespace WHERE nspname = 'saga_outbox';
 
 -- What each level may use.  A view's functions are checked against its reader, so they are listed too.
--- The first four lists are how roles' levels are recognised, so whatever is new goes in the last four.
+-- The lists that are not "added" are how roles' levels are recognised, so whatever a level gains goes in its other list.
 CREATE VIEW saga_outbox.level_members AS
 SELECT l.level, l.is_added, m.acl,
 	format('GRANT %s ON %s %s TO ', CASE m.kind WHEN 'TABLE' THEN 'SELECT' ELSE 'EXECUTE' END, m.kind, m.identity) AS command
@@ -38,8 +38,10 @@ FROM (VALUES
 		outbox_resume, outbox_retry_now, outbox_hold, outbox_activate, outbox_redrive, outbox_discard,
 		outbox_mark_delivered, outbox_replay, saga_define, saga_retry, saga_resolve, undo_forget, undo_log,
 		outbox_redact, saga_redact}'),
+	('participate', false, '{inbox_claim, saga_barrier, saga_barrier_result, saga_reply, saga_signal, saga_find,
+		outbox_lease, outbox_extend, outbox_ack, outbox_nack, undo_join, undo_commit, undo_rollback}'),
 	('produce', true, '{saga_find}'),
-	('consume', true, '{}'),
+	('consume', true, '{outbox_extend}'),
 	('monitor', true, '{kind_of, error_or_kind}'),
 	('admin', true, '{outbox_adopt, definitions, saga_advance, saga_upgrade, saga_restart, saga_abandon}')
 ) l (level, is_added, names) JOIN saga_outbox.members m ON m.name = ANY (l.names);
@@ -52,9 +54,9 @@ DECLARE
 	command text;
 BEGIN
 	PERFORM saga_outbox.require(role IS NOT NULL, 'role'), saga_outbox.require(level IS NOT NULL, 'level');
-	IF wanted NOT IN ('produce', 'consume', 'monitor', 'admin', 'backup') THEN
+	IF wanted NOT IN ('produce', 'participate', 'consume', 'monitor', 'admin', 'backup') THEN
 		RAISE 'unknown level "%"', level USING ERRCODE = 'invalid_parameter_value',
-			HINT = 'Use one of "produce", "consume", "monitor", "admin", "backup".';
+			HINT = 'Use one of "produce", "participate", "consume", "monitor", "admin", "backup".';
 	END IF;
 
 	EXECUTE format('GRANT USAGE ON SCHEMA saga_outbox TO %s', role);

@@ -26,6 +26,8 @@ COMMENT ON FUNCTION @extschema@.outbox_last_cursor IS
 
 COMMENT ON FUNCTION @extschema@.outbox_lease IS
 	'Takes messages of a pull sink for a while. See docs/pull.md.';
+COMMENT ON FUNCTION @extschema@.outbox_extend IS
+	'Prolongs leases, and returns the ids that are still held and wanted. See docs/pull.md.';
 COMMENT ON FUNCTION @extschema@.outbox_ack IS
 	'Has leased messages count as delivered when the transaction commits. Raises if another has done so. See docs/pull.md.';
 COMMENT ON FUNCTION @extschema@.outbox_nack IS
@@ -115,7 +117,7 @@ COMMENT ON FUNCTION @extschema@.outbox_redact IS
 COMMENT ON FUNCTION @extschema@.saga_redact IS
 	'Erases the data of an ended saga in every copy. See docs/operating.md.';
 COMMENT ON FUNCTION saga_outbox.grant_access IS
-	'Gives a role the level produce, consume, monitor, admin or backup. See docs/operating.md.';
+	'Gives a role the level produce, participate, consume, monitor, admin or backup. See docs/operating.md.';
 COMMENT ON FUNCTION saga_outbox.revoke_access IS
 	'Takes all levels from a role. See docs/operating.md.';
 

@@ -1,12 +1,14 @@
-/* outbox_lease(), outbox_ack() and outbox_nack(): the consumers' side of a pull sink. */
+/* The consumers' side of a pull sink: leasing, extending, acknowledging and refusing. */
 #include "postgres.h"
 
 #include "funcapi.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "delivery/lookup.h"
+#include "drivers/pull/workers.h"
 #include "log/fetch.h"
 #include "shared/session.h"
 #include "shared/lease_table.h"
@@ -37,6 +39,7 @@ addressed_sink(FunctionCallInfo fcinfo, const char *function)
 	if (!sink_is_of(sink, &pull_driver))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("sink \"%s\" is of kind %s, not pull", name, sink.kind));
+	pull_workers_check_access(name, sink.options);
 	return sink;
 }
 
@@ -71,18 +74,35 @@ emit(ReturnSetInfo *result, const Row *row, int attempt, Datum no_headers)
 
 /* The caller's own snapshot may be older than the messages. */
 static void
-emit_all(ReturnSetInfo *result, NamedSink sink, const LeaseItem *items, int count)
+begin_reading(void)
 {
-	Datum no_headers = JsonbPGetDatum(json_object_of(NULL, 0));
-	MemoryContext one_row =
-		AllocSetContextCreate(CurrentMemoryContext, "leased message", ALLOCSET_DEFAULT_SIZES);
-
 	/* A snapshot from before a wait for a table could miss the rows that pg_repack has rewritten.
 	 */
 	LockRelationOid(catalog()->parked, AccessShareLock);
 	for (int i = 0; i < SEGMENT_COUNT; i++)
 		LockRelationOid(catalog()->segments[i], AccessShareLock);
 	PushActiveSnapshot(GetLatestSnapshot());
+}
+
+static void
+end_reading(void)
+{
+	PopActiveSnapshot();
+
+	/* A consumer's transaction may last, and must not keep segments from being truncated. */
+	for (int i = 0; i < SEGMENT_COUNT; i++)
+		UnlockRelationOid(catalog()->segments[i], AccessShareLock);
+	UnlockRelationOid(catalog()->parked, AccessShareLock);
+}
+
+static void
+emit_all(ReturnSetInfo *result, NamedSink sink, const LeaseItem *items, int count)
+{
+	Datum no_headers = JsonbPGetDatum(json_object_of(NULL, 0));
+	MemoryContext one_row =
+		AllocSetContextCreate(CurrentMemoryContext, "leased message", ALLOCSET_DEFAULT_SIZES);
+
+	begin_reading();
 
 	LogScan *scan = count > FEW_MESSAGES ? log_scan_begin(GetActiveSnapshot(), ALL_SEGMENTS) : NULL;
 
@@ -105,12 +125,7 @@ emit_all(ReturnSetInfo *result, NamedSink sink, const LeaseItem *items, int coun
 	}
 	if (scan)
 		log_scan_end(scan);
-	PopActiveSnapshot();
-
-	/* A consumer's transaction may last, and must not keep segments from being truncated. */
-	for (int i = 0; i < SEGMENT_COUNT; i++)
-		UnlockRelationOid(catalog()->segments[i], AccessShareLock);
-	UnlockRelationOid(catalog()->parked, AccessShareLock);
+	end_reading();
 	MemoryContextDelete(one_row);
 }
 
@@ -151,6 +166,70 @@ saga_outbox_lease(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Returns how many there are. */
+static int
+read_ids(ArrayType *array, Datum **ids)
+{
+	int count;
+
+	if (array_contains_nulls(array))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("an id cannot be null"));
+	deconstruct_array(array, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR, ids, NULL, &count);
+	return count;
+}
+
+/* Withdrawing or erasing a message makes its row expire, and leaves the lease table as it is. */
+static bool
+is_wanted(NamedSink sink, const LeaseItem *item)
+{
+	Row row;
+
+	if (!fetch_parked(&item->id, sink.id, &row) && !fetch_one_logged(&item->log_id, &row))
+		return false;
+	return row.nulls[ROW_EXPIRES_AT] ||
+		   DatumGetTimestampTz(row.values[ROW_EXPIRES_AT]) > GetCurrentTimestamp();
+}
+
+/* outbox_extend(sink, ids, lease) */
+PG_FUNCTION_INFO_V1(saga_outbox_extend);
+Datum
+saga_outbox_extend(PG_FUNCTION_ARGS)
+{
+	NamedSink sink = addressed_sink(fcinfo, "outbox_extend()");
+
+	require_argument(fcinfo, 2, "lease");
+
+	Duration lease = duration_from_interval(PG_GETARG_INTERVAL_P(2));
+	Datum *ids = NULL;
+	int count = PG_ARGISNULL(1) ? 0 : read_ids(PG_GETARG_ARRAYTYPE_P(1), &ids);
+	ArrayBuildState *held = initArrayResult(UUIDOID, CurrentMemoryContext, false);
+	MemoryContext one_row =
+		AllocSetContextCreate(CurrentMemoryContext, "leased message", ALLOCSET_DEFAULT_SIZES);
+
+	if (lease <= 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("lease must be greater than zero"));
+	begin_reading();
+
+	LeaseTable *table = lease_table_find(sink.id);
+	MemoryContext caller = MemoryContextSwitchTo(one_row);
+
+	for (int i = 0; table && i < count; i++)
+	{
+		const pg_uuid_t *id = DatumGetUUIDP(ids[i]);
+		LeaseItem item;
+
+		if (lease_table_extend(table, id, 0, &item) && is_wanted(sink, &item) &&
+			lease_table_extend(table, id, clock_now() + lease, &item))
+			accumArrayResult(held, ids[i], false, UUIDOID, caller);
+		MemoryContextReset(one_row);
+	}
+	MemoryContextSwitchTo(caller);
+	end_reading();
+	MemoryContextDelete(one_row);
+	return makeArrayResult(held, caller);
+}
+
 /* Holds a new dispatcher off until the transaction ends.  NULL if there is no lease table. */
 static LeaseTable *
 lock_lease_table(NamedSink sink)
@@ -188,14 +267,8 @@ saga_outbox_ack(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(1))
 		PG_RETURN_INT32(0);
 
-	ArrayType *array = PG_GETARG_ARRAYTYPE_P(1);
 	Datum *ids;
-	int count;
-
-	if (array_contains_nulls(array))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("an id cannot be null"));
-	deconstruct_array(array, UUIDOID, UUID_LEN, false, TYPALIGN_CHAR, &ids, NULL, &count);
-
+	int count = read_ids(PG_GETARG_ARRAYTYPE_P(1), &ids);
 	LeaseTable *table = count > 0 ? lock_lease_table(sink) : NULL;
 	int fresh = 0;
 

@@ -407,6 +407,34 @@ lease_table_lease(LeaseTable *table, LeaseItem *items, int wanted, Instant until
 	return count;
 }
 
+static bool
+is_held(const Entry *entry)
+{
+	XactMemo memo = {0};
+
+	return entry->list == LIST_TAKEN && clock_now() < entry->lease_ends &&
+		   (!entry->leaser || fate_of(entry->leaser, &memo) != XACT_ABORTED) &&
+		   (!entry->settler || fate_of(entry->settler, &memo) != XACT_COMMITTED);
+}
+
+/* False if the message is not out on a lease.  No lease is shortened, so a time of 0 only asks. */
+bool
+lease_table_extend(LeaseTable *table, const pg_uuid_t *id, Instant until, LeaseItem *item)
+{
+	LWLockAcquire(&table->lock, LW_EXCLUSIVE);
+
+	int16 index = *find_link(table, id);
+	bool held = index != NO_ENTRY && is_held(&table->entries[index]);
+
+	if (held)
+	{
+		table->entries[index].lease_ends = Max(table->entries[index].lease_ends, until);
+		*item = table->entries[index].item;
+	}
+	LWLockRelease(&table->lock);
+	return held;
+}
+
 /* A late refusal would charge the message a second time for a lease that has ended. */
 static bool
 can_settle(const Entry *entry, ItemFate fate)

@@ -75,6 +75,8 @@ extern int lease_table_recall(LeaseTable *table, EndedItem *ended);
 /* For consumers.  A lease table stays valid until the next lease_table_find(). */
 extern LeaseTable *lease_table_find(int32 sink_id);
 extern int lease_table_lease(LeaseTable *table, LeaseItem *items, int wanted, Instant until);
+extern bool lease_table_extend(LeaseTable *table, const pg_uuid_t *id, Instant until,
+							   LeaseItem *item);
 extern Settling lease_table_settle(LeaseTable *table, const pg_uuid_t *id, ItemFate fate);
 
 extern int lease_table_offered(const LeaseTable *table);

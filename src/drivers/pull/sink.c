@@ -16,6 +16,7 @@
 
 #include "drivers/driver.h"
 #include "drivers/notify.h"
+#include "drivers/pull/workers.h"
 #include "shared/registry.h"
 #include "shared/lease_table.h"
 #include "storage/locks.h"
@@ -29,6 +30,7 @@
 typedef struct PullConfig
 {
 	char *channel;
+	JsonbValue *workers;
 } PullConfig;
 
 /* Leases outlast a change of options, so opening a sink again gives the same struct. */
@@ -53,6 +55,7 @@ static EndedItem ended[LEASE_TABLE_CAPACITY];
 
 static const Option pull_options[] = {
 	{"channel", OPTION_TEXT, offsetof(PullConfig, channel)},
+	{"workers", OPTION_ANY, offsetof(PullConfig, workers)},
 	{NULL},
 };
 
@@ -63,6 +66,7 @@ pull_validate(const void *options, const SinkFacts *facts)
 
 	if (config->channel)
 		notify_check_channel(config->channel);
+	(void) pull_workers_read(config->workers);
 }
 
 static void

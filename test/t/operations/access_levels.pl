@@ -8,8 +8,8 @@ use experimental 'signatures';
 use Outbox::Test;
 
 my $node = Outbox::Coordinator->launch;
-my %listed = slurp_file('docs/operating.md') =~ /^\| `(produce|consume|monitor|admin)` \|(.*)/mg;
-my @levels = qw(produce consume monitor admin);
+my %listed = slurp_file('docs/operating.md') =~ /^\| `(produce|participate|consume|monitor|admin)` \|(.*)/mg;
+my @levels = qw(produce participate consume monitor admin);
 
 $node->sql("CREATE ROLE $_ LOGIN; SELECT saga_outbox.grant_access('$_', '$_')") for @levels;
 $node->sql('CREATE ROLE anyone; GRANT CREATE ON SCHEMA public TO produce');
@@ -44,6 +44,8 @@ is( $node->sql(
 	'no level writes, grants, or reads a table');
 
 $node->sink('queue', 'pull');
+$node->sink('jobs', 'pull', workers => 'participate');
+$node->enqueue_range('jobs', 1, 2);
 $node->sql_sink('fails', max_attempts => 1, on_dead_letter => 'skip');
 my @dead = map { $node->enqueue('fails', $_, headers => { run => 'SELECT fail()' }) } 1 .. 3;
 $node->enqueue_range('queue', 1, 2);
@@ -76,10 +78,18 @@ my %uses = (
 		TRUNCATE stock;
 		SELECT outbox_uncapture('stock', 't'), undo_untrack('stock');
 		SQL
+	participate => <<~"SQL",
+		SELECT outbox_nack('jobs', id) FROM outbox_lease('jobs', 1);
+		SELECT outbox_ack('jobs', outbox_extend('jobs', ARRAY[id])) FROM outbox_lease('jobs', 1);
+		SELECT inbox_claim('p', 'k'), saga_barrier('p', 'b', 'try'), saga_barrier_result('p', 'b', 'try', '1');
+		SELECT saga_signal(saga_find('waits', 'k'), 'go'), saga_reply('$asking', 'ask', 'action', true);
+		SELECT undo_join(gen_random_uuid());
+		SELECT undo_commit(gen_random_uuid()), undo_rollback(gen_random_uuid());
+		SQL
 	consume => <<~"SQL",
 		SELECT outbox_read(), outbox_last_cursor();
 		SELECT outbox_nack('queue', id) FROM outbox_lease('queue', 1);
-		SELECT outbox_ack('queue', ARRAY[id]) FROM outbox_lease('queue', 1);
+		SELECT outbox_ack('queue', outbox_extend('queue', ARRAY[id])) FROM outbox_lease('queue', 1);
 		SELECT inbox_claim('c', 'k'), saga_barrier('g', 'b', 'try'), saga_barrier_result('g', 'b', 'try', '1');
 		SELECT saga_reply('$asking', 'ask', 'action', true);
 		SELECT undo_join(gen_random_uuid());
