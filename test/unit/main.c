@@ -8,6 +8,20 @@ static int count;
 static int failures;
 static pg_prng_state generator;
 
+/* Built against a server with assertions, the code under test calls this when one fails. */
+#ifdef USE_ASSERT_CHECKING
+void
+ExceptionalCondition(const char *conditionName,
+#if PG_VERSION_NUM < 160000
+					 const char *errorType,
+#endif
+					 const char *fileName, int lineNumber)
+{
+	printf("Bail out! %s:%d asserts %s\n", fileName, lineNumber, conditionName);
+	exit(1);
+}
+#endif
+
 void
 check(bool passed, const char *name)
 {
