@@ -67,6 +67,17 @@ channel_recall(Sink *sink)
 		sink->channel->config.driver->recall(sink->channel->connection);
 }
 
+/* Other shares wait for the Retry-After in our row, so they must hear that it has ended. */
+void
+channel_try_now(Sink *sink)
+{
+	breaker_probe_now(&sink->breaker);
+	if (sink->breaker.state != BREAKER_THROTTLED)
+		return;
+	status_require_save(sink);
+	status_note_throttle(sink);
+}
+
 static void
 retire_channel(Sink *sink)
 {
@@ -79,7 +90,7 @@ retire_channel(Sink *sink)
 	sink->channels.retired = lappend(sink->channels.retired, sink->channel);
 	MemoryContextSwitchTo(caller);
 	sink->channel = NULL;
-	breaker_probe_now(&sink->breaker);
+	channel_try_now(sink);
 }
 
 /* Its memory goes with the transaction until the channel is installed. */

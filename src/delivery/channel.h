@@ -9,9 +9,10 @@
 
 #include "delivery/sink.h"
 
-/* The first two run in a transaction. */
+/* The first three run in a transaction. */
 extern void channel_configure(Sink *sink, const SinkSetup *setup);
 extern void channel_review(Sink *sink, Instant now);
+extern void channel_try_now(Sink *sink);
 extern void channel_recall(Sink *sink);
 extern bool channel_is_quiet(const Sink *sink);
 extern void channel_close_drained(Sink *sink);

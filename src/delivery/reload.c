@@ -94,12 +94,8 @@ serve_request(int32 id, bool retry_now)
 	}
 	if (!sink || !retry_now)
 		return;
-	breaker_probe_now(&sink->breaker);
+	channel_try_now(sink);
 	sink->throttled_until = 0;
-
-	/* Other shares must not find the old pause in our row when they next reload the sink. */
-	if (sink->breaker.state == BREAKER_THROTTLED)
-		status_require_save(sink);
 }
 
 /*

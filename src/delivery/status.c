@@ -32,7 +32,7 @@ status_note_gone(Sink *sink)
 		sink->status.paused = sink->status.pause_unsaved = true;
 }
 
-/* The receiver asks for a pause, which holds for the other shares too. */
+/* A pause that the receiver asked for has begun or was cut short, for the other shares too. */
 void
 status_note_throttle(Sink *sink)
 {

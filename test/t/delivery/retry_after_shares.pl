@@ -32,6 +32,13 @@ $node->enqueue_range('orders', 201, 300, 'n');
 $node->drain('orders');
 $node->sink_shows('orders', 'state, delivered', 'active|301', 'and a later change does not bring it back');
 
+$receiver->rules({ path => '/orders', status => 429, headers => { 'Retry-After' => 3600 }, times => 1 });
+$node->enqueue('orders', 301);
+$node->sink_shows('orders', 'state', 'throttled', 'the sink is throttled again');
+$node->enqueue_range('orders', 302, 400, 'n');
+$node->alter_sink('orders', timeout => '2min');
+$node->sink_shows('orders', 'state, delivered', 'active|401', 'new options end the pause on all');
+
 $receiver->rules({ status => 503, headers => { 'Retry-After' => 1 }, times => 1 });
 $node->enqueue_range('brief', 1, 300, 'n');
 $node->drain('brief');
