@@ -31,9 +31,12 @@ load_sample(Load *load)
 	if (elapsed < SAMPLE_INTERVAL)
 		return false;
 
-	/* Between rounds a dispatcher does little but send requests and read their answers. */
+	/*
+	 * Between rounds a dispatcher does little but send requests and read their answers.  A round
+	 * in which the last sample was taken counts in full, so the difference can be negative.
+	 */
 	Duration awake = elapsed - loop_take_time_asleep();
-	Duration sending = sampled_at == 0 ? 0 : awake - time_in_rounds;
+	Duration sending = sampled_at == 0 ? 0 : Max(awake - time_in_rounds, 0);
 	SendCounts sent = send_take_counts();
 
 	load->busy = (int) (100 * awake / elapsed);
