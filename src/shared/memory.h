@@ -4,7 +4,7 @@
  *
  * Each lock has a tranche named after its struct, which pg_stat_activity shows as the wait event.
  * Whoever holds one of these locks takes no other and raises no error.  Threads and signal
- * handlers must not take them.
+ * handlers must not take them.  The scheduler takes the registry's while it holds its own.
  */
 #ifndef SHARED_MEMORY_H
 #define SHARED_MEMORY_H
