@@ -51,3 +51,12 @@ sink_is_open_to_producers(NamedSink sink)
 
 	return text && parse_bool(text_trim(text), &open) && open;
 }
+
+bool
+sink_speaks_dtm(NamedSink sink)
+{
+	JsonbValue *value = json_member(DatumGetJsonbP(sink.options), "protocol");
+	const char *text = value ? json_scalar_text(value) : NULL;
+
+	return text && strcmp(text_keyword(text), "dtm") == 0;
+}

@@ -20,6 +20,7 @@ typedef struct NamedSink
 extern NamedSink sink_look_up(const char *lookup_name, Snapshot snapshot);
 extern NamedSink sink_require(const char *lookup_name, Snapshot snapshot);
 extern bool sink_is_open_to_producers(NamedSink sink);
+extern bool sink_speaks_dtm(NamedSink sink);
 
 static inline bool
 sink_is_of(NamedSink sink, const Driver *driver)

@@ -7,6 +7,7 @@
 #define HEADER_ATTEMPT "saga-attempt"
 #define HEADER_CALL "outbox-call"
 #define HEADER_KEY "idempotency-key"
+#define HEADER_METHOD "outbox-method"
 #define HEADER_PATH "outbox-path"
 
 const char *const op_names[] = {"action", "compensation", "confirm", NULL};
@@ -54,9 +55,10 @@ call_to_headers(const Call *call, Jsonb *of_saga)
 		 json_string(psprintf("%s %d %d %d %d " INT64_FORMAT, saga, attempt->step, attempt->op,
 							  attempt->number, call->traits, call->timeout))},
 		{HEADER_PATH, json_string(call->path)},
+		{HEADER_METHOD, json_string(call->method)},
 	};
 
-	Jsonb *own = json_object_of(headers, lengthof(headers));
+	Jsonb *own = json_object_of(headers, lengthof(headers) - (call->method ? 0 : 1));
 
 	return of_saga ? json_merged(call_add_attempt_headers(of_saga, attempt), own) : own;
 }
@@ -66,7 +68,8 @@ call_from_message(const Message *message)
 {
 	const char *text = message_header(message, HEADER_CALL);
 	char *rest = unconstify(char *, text) + 2 * UUID_LEN;
-	Call call = {.path = message_header(message, HEADER_PATH)};
+	Call call = {.path = message_header(message, HEADER_PATH),
+				 .method = message_header(message, HEADER_METHOD)};
 
 	hex_decode(text, 2 * UUID_LEN, (char *) call.attempt.saga.data);
 	call.attempt.step = (int) strtol(rest, &rest, 10);

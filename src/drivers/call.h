@@ -31,6 +31,8 @@ typedef enum CallTrait
 	CALL_HOLDS_LOCKS = 0x10, /* its saga holds locks, so others may be waiting for it to end */
 	CALL_OF_BRANCH = 0x20,   /* it is of a transaction that the application drives */
 	CALL_CHECK_BACK = 0x40,  /* it asks for the outcome of a half message's transaction */
+	CALL_NO_BODY = 0x100,
+	CALL_READS_ANSWER = 0x200, /* its saga wants the answer's status, headers and body */
 
 	/*
 	 * With either of these bits, the step's action keeps locks at the receiver until its confirm or
@@ -43,8 +45,9 @@ typedef struct Call
 {
 	AttemptId attempt;
 	int traits;
-	const char *path; /* added to the sink's URL, or the function to call; may be NULL */
-	Duration timeout; /* 0 for the sink's */
+	const char *path;   /* added to the sink's URL, or the function to call; may be NULL */
+	Duration timeout;   /* 0 for the sink's */
+	const char *method; /* of HTTP; NULL for POST */
 } Call;
 
 extern const char *const op_names[];

@@ -50,6 +50,7 @@ typedef struct Report
 	const char *answer;
 	size_t answer_size;
 	const char *answer_type; /* its content type, if it has one */
+	const char *answer_head; /* its status line and headers in ASCII, if the call reads them */
 	bool maybe_acted;        /* whatever the answer: the library may have sent it twice, say */
 } Report;
 

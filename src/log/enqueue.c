@@ -271,6 +271,19 @@ enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
 	return append_now(&row);
 }
 
+/* The same for a body that is ready to be sent. */
+pg_uuid_t
+enqueue_own_text(const char *topic, Jsonb *headers, const char *utf8, bool is_json,
+				 TimestampTz expires_at)
+{
+	Row row = own_row(topic, NULL, headers, CStringGetTextDatum(utf8));
+
+	row_set(&row, ROW_IS_JSON, BoolGetDatum(is_json));
+	if (expires_at != NEVER)
+		row_set(&row, ROW_EXPIRES_AT, TimestampTzGetDatum(expires_at));
+	return append_now(&row);
+}
+
 /* The same for a step's message, of whose failures its saga is to be told. */
 pg_uuid_t
 enqueue_awaited(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,

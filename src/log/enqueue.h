@@ -18,6 +18,8 @@ extern pg_uuid_t enqueue_awaited(const char *topic, const char *key, Jsonb *head
 								 TimestampTz expires_at);
 extern pg_uuid_t enqueue_own(const char *topic, const char *key, Jsonb *headers, Jsonb *payload,
 							 TimestampTz expires_at);
+extern pg_uuid_t enqueue_own_text(const char *topic, Jsonb *headers, const char *utf8, bool is_json,
+								  TimestampTz expires_at);
 extern bool enqueue_if_it_fits(const char *topic, const char *key, Jsonb *payload);
 extern Jsonb *enqueue_check_headers(Jsonb *headers);
 extern void enqueue_check_for_later(Datum topic, Datum payload);

@@ -1,8 +1,13 @@
 #include "postgres.h"
 
+#include "utils/formatting.h"
+#include "utils/numeric.h"
+
 #include "saga/answer.h"
+#include "saga/templates.h"
 #include "util/json.h"
 #include "util/json_repair.h"
+#include "util/json_text.h"
 #include "util/text.h"
 
 /* As application/json, text/json and application/hal+json do. */
@@ -42,4 +47,102 @@ answer_read(Ending *ending, const char *bytes, size_t size, const char *content_
 		ending->kind = EVENT_UNKNOWN;
 		ending->detail = "the answer claims to be JSON, but is not valid JSON that jsonb can hold";
 	}
+}
+
+/* Any bytes, as text for the saga's log; NULL if they are blank. */
+char *
+answer_excerpt(const char *bytes, size_t size)
+{
+	char *text = text_trim(text_from_utf8(json_repair(bytes, size, GetDatabaseEncoding()).utf8));
+
+	return *text ? text_clip(text, MAX_DETAIL_SIZE) : NULL;
+}
+
+/* A receiver's reason can quote the saga's data, so the kind of error stays as it was. */
+void
+answer_quote_refusal(Ending *ending)
+{
+	if (!ending->excerpt)
+		return;
+	if (!ending->error_kind)
+		ending->error_kind = ending->detail;
+	ending->detail = psprintf("%s: %s", ending->detail, ending->excerpt);
+}
+
+/* Names are in lower case, and of two headers with one name the later counts. */
+static Jsonb *
+read_headers(const char *head)
+{
+	JsonbParseState *state = NULL;
+
+	pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	for (const char *line = head; (line = strchr(line, '\n')) && *++line;)
+	{
+		size_t length = strcspn(line, ":\n");
+		const char *rest = line + length + 1;
+
+		if (line[length] != ':')
+			continue;
+
+		JsonbValue name = json_string(asc_tolower(line, length));
+		JsonbValue value = json_string(text_trim(pnstrdup(rest, strcspn(rest, "\n"))));
+
+		pushJsonbValue(&state, WJB_KEY, &name);
+		pushJsonbValue(&state, WJB_VALUE, &value);
+	}
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL));
+}
+
+typedef struct Reading
+{
+	const TargetTemplates *templates;
+	Ending *ending;
+} Reading;
+
+static void
+read_with_templates(void *arg)
+{
+	const TargetTemplates *templates = ((Reading *) arg)->templates;
+	Ending *ending = ((Reading *) arg)->ending;
+	int status = (int) strtol(ending->head + strcspn(ending->head, " "), NULL, 10);
+	JsonMember members[] = {{"status", {jbvNumeric, .val.numeric = int64_to_numeric(status)}},
+							{"headers", json_value(read_headers(ending->head))},
+							{"body", json_value(ending->result)}};
+	Jsonb *answer = json_object_of(members, lengthof(members));
+	Datum condition = templates->request->success_when;
+
+	if (condition && !template_condition_holds("success_when", condition, answer))
+	{
+		StringInfoData body;
+
+		initStringInfo(&body);
+		if (ending->result)
+			json_write_text(&body, ending->result, NUMBERS_AS_GIVEN, MAX_DETAIL_SIZE);
+		ending->kind = EVENT_REFUSED;
+		ending->detail = psprintf("HTTP %d, but \"success_when\" is false", status);
+		ending->excerpt = ending->result ? text_clip(body.data, MAX_DETAIL_SIZE) : NULL;
+	}
+	else if (templates->result)
+		ending->result = template_render(templates->result, answer, NULL_IS_VALUE);
+}
+
+/* The receiver has probably acted, so an answer that the templates cannot read is no refusal. */
+Ending
+answer_apply_templates(const Ending *ending, const Target *target)
+{
+	Ending judged = *ending;
+
+	if (ending->kind != EVENT_SUCCEEDED || !templates_read_answer(target))
+		return judged;
+
+	const char *problem =
+		ending->head ? template_try(read_with_templates, &(Reading){target->templates, &judged})
+					 : "its request was made for another version of the step";
+
+	if (!problem)
+		return judged;
+	judged.kind = EVENT_UNKNOWN;
+	judged.error_kind = "the answer could not be read";
+	judged.detail = psprintf("%s: %s", judged.error_kind, text_clip(problem, MAX_DETAIL_SIZE));
+	return judged;
 }

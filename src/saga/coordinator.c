@@ -7,6 +7,7 @@
 #include "delivery/withdrawals.h"
 #include "log/enqueue.h"
 #include "log/log_id.h"
+#include "saga/answer.h"
 #include "saga/coordinator.h"
 #include "saga/family.h"
 #include "saga/mailbox.h"
@@ -196,8 +197,13 @@ update_error(Run *run, const Progression *before, const Event *event, const char
 		set_error(run, psprintf("%s: %s", name, detail),
 				  kind ? psprintf("%s: %s", name, kind) : NULL);
 	else if (run->progression.steps[event->step].phase == STEP_COMPENSATION_FAILED)
-		run->error = psprintf("%s; compensation of %s: %s", text_clip(run->error, MAX_DETAIL_SIZE),
-							  name, detail);
+		set_error(
+			run,
+			psprintf("%s; compensation of %s: %s%s", text_clip(run->error, MAX_DETAIL_SIZE), name,
+					 event->op == OP_ACTION ? "the repeated action gave no result: " : "", detail),
+			kind && !run->error_kind ? psprintf("%s; compensation of %s: %s",
+												text_clip(run->error, MAX_DETAIL_SIZE), name, kind)
+									 : run->error_kind);
 	else if (step_is_active(&run->progression.steps[event->step]))
 		run->last_error = psprintf("%s of %s: %s", op_names[event->op], name, detail);
 }
@@ -250,8 +256,9 @@ judge_check_back(Ending *ending, Event *event)
 bool
 coordinator_end_attempt(Run *run, const AttemptId *attempt, const Ending *ending)
 {
-	Ending judged = ending_judge_conflict(ending, run, attempt);
 	const Target *target = &run->definition->steps[attempt->step].targets[attempt->op];
+	Ending read = answer_apply_templates(ending, target);
+	Ending judged = ending_judge_conflict(&read, run, attempt);
 	StepState step = run->progression.steps[attempt->step];
 	Progression before = run->progression;
 	Event event = {ending_judge(&judged, target), .step = attempt->step, attempt->op,
@@ -259,6 +266,8 @@ coordinator_end_attempt(Run *run, const AttemptId *attempt, const Ending *ending
 
 	if (run->definition->kind == DEFINES_HALF_MESSAGE && attempt->op == OP_ACTION)
 		judge_check_back(&judged, &event);
+	if (event.kind == EVENT_REFUSED)
+		answer_quote_refusal(&judged);
 
 	bool has_result = event.kind == EVENT_SUCCEEDED && attempt->op == OP_ACTION;
 

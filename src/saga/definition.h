@@ -35,6 +35,8 @@ typedef struct Target
 	RetryPolicy policy;     /* what is zero comes from the sink, or is the default */
 	struct List *refuse_on; /* HTTP statuses and SQLSTATEs, as text */
 	struct List *retry_on;
+	const struct TargetTemplates *templates; /* or NULL; see templates.h */
+	const char *template_source;             /* NULL if it has none */
 } Target;
 
 /* It works on users' tables, so it may fail or wait, and needs a transaction of its own. */
@@ -64,6 +66,7 @@ typedef struct Step
 	/* It is undone automatically, but its action calls undo_join(): with any branch, or none. */
 	bool joins_by_hand;
 	bool kept_off_locks; /* of its own saga's automatic undo, unless that only goes forward */
+	bool needs_result;   /* its compensation cannot be made without its action's result */
 } Step;
 
 /* From where its rollback goes; NULL for all of the saga's images. */
@@ -90,6 +93,7 @@ typedef struct Definition
 	int *order; /* every step comes after those that it depends on */
 	int pivot;  /* or NO_STEP */
 	Duration deadline;
+	bool literal_paths; /* "{$" in a path is no placeholder, as in 0.1.0 */
 } Definition;
 
 #endif

@@ -48,6 +48,12 @@ typedef struct CacheEntry
 	const Definition *definition;
 } CacheEntry;
 
+/*
+ * In a path that 0.1.0 stored, "{$" is plain text.  A definition in which it begins a placeholder
+ * has this member among its functions, where it can be no function's name.
+ */
+#define PLACEHOLDERS_IN_PATHS "{$"
+
 static HTAB *cache;
 
 static void
@@ -74,10 +80,13 @@ load(int32 id)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "saga definition", ALLOCSET_START_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
+	Jsonb *functions = DatumGetJsonbP(values[DEFINITION_FUNCTIONS]);
+
+	/* Templates point into the steps, which must therefore outlive the row. */
 	Definition *definition =
-		definition_parse(DEFINES_SAGA, DatumGetJsonbP(values[DEFINITION_STEPS]),
-						 DatumGetJsonbP(values[DEFINITION_OPTIONS]), bind_stored,
-						 DatumGetJsonbP(values[DEFINITION_FUNCTIONS]));
+		definition_parse(DEFINES_SAGA, DatumGetJsonbPCopy(values[DEFINITION_STEPS]),
+						 DatumGetJsonbP(values[DEFINITION_OPTIONS]),
+						 !json_member(functions, PLACEHOLDERS_IN_PATHS), bind_stored, functions);
 
 	definition->id = id;
 	definition->name = TextDatumGetCString(values[DEFINITION_NAME]);
@@ -132,6 +141,8 @@ bind_new(Target *target, void *arg)
 {
 	Jsonb **functions = arg;
 
+	if (target->path && strstr(target->path, "{$"))
+		*functions = json_with(*functions, PLACEHOLDERS_IN_PATHS, json_string("placeholders"));
 	if (target->kind == TARGET_SQL)
 		*functions = json_with(
 			*functions, target->name,
@@ -149,7 +160,7 @@ parse_plan(Jsonb *plan)
 {
 	int kind = options_choose("plan", json_scalar_text(json_member(plan, "kind")), plan_kinds);
 	Definition *definition = definition_parse(kind, JsonbValueToJsonb(json_member(plan, "steps")),
-											  json_object_of(NULL, 0), bind_stored,
+											  json_object_of(NULL, 0), true, bind_stored,
 											  JsonbValueToJsonb(json_member(plan, "functions")));
 
 	definition->name = plan_kinds[kind];
@@ -217,7 +228,7 @@ definitions_extend_plan(Jsonb *plan, Jsonb *step, Oid owner)
 	Jsonb *earlier = JsonbValueToJsonb(json_member(plan, "functions"));
 	Binding binding = {json_object_of(NULL, 0), owner};
 
-	(void) definition_parse(kind, json_appended(NULL, step), json_object_of(NULL, 0),
+	(void) definition_parse(kind, json_appended(NULL, step), json_object_of(NULL, 0), false,
 							bind_for_producer, &binding);
 
 	/* A name keeps the meaning that it first had in the plan. */
@@ -244,7 +255,8 @@ saga_outbox_saga_define(PG_FUNCTION_ARGS)
 
 	(void) enqueue_check_label("name", CStringGetTextDatum(name), MAX_NAME_SIZE);
 	user_function_check_owner(GetUserId());
-	(void) definition_parse(DEFINES_SAGA, PG_GETARG_JSONB_P(1), options, bind_new, &functions);
+	(void) definition_parse(DEFINES_SAGA, PG_GETARG_JSONB_P(1), options, false, bind_new,
+							&functions);
 	return OidFunctionCall6(catalog_function("store_definition"), CStringGetTextDatum(name),
 							CStringGetTextDatum(text_lookup_name(name)), PG_GETARG_DATUM(1),
 							JsonbPGetDatum(options), JsonbPGetDatum(functions),

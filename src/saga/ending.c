@@ -33,7 +33,8 @@ ending_from_error(const ErrorData *error)
  * HTTP's 409 is a refusal, but under the IETF draft on idempotency keys it also says that an
  * earlier request with the key is still running.  So the driver reports it as a mere failure, and
  * it is judged here by how long ago an attempt had an unknown outcome.  This also notes those
- * times.
+ * times.  To an action that is repeated for its result it is never a refusal, which would leave the
+ * action with no compensation, since it can also mean that the work has been done.
  */
 Ending
 ending_judge_conflict(const Ending *ending, Run *run, const AttemptId *attempt)
@@ -51,8 +52,9 @@ ending_judge_conflict(const Ending *ending, Run *run, const AttemptId *attempt)
 	if (ending->kind != EVENT_FAILED || !ending->code || strcmp(ending->code, "409") != 0)
 		return judged;
 	if (attempt->op == OP_ACTION && !target_refuses_on(target, ending->code, false) &&
-		now - mailbox_unknown_at(run, attempt->step) <
-			Max(target->policy.timeout, STILL_RUNNING_FOR))
+		(run->progression.steps[attempt->step].lacks_result ||
+		 now - mailbox_unknown_at(run, attempt->step) <
+			 Max(target->policy.timeout, STILL_RUNNING_FOR)))
 	{
 		judged.kind = EVENT_UNKNOWN;
 		judged.detail = "HTTP 409 (an earlier attempt may still be running)";
@@ -99,9 +101,12 @@ static RetryPolicy
 policy_for(const Run *run, const Event *event, const Ending *ending)
 {
 	const Step *step = &run->definition->steps[event->step];
-	RetryPolicy policy = step->targets[event->op].policy;
 
-	if (event->op == OP_ACTION && machine_holds_locks(run->definition, &run->progression) &&
+	/* An action that is repeated for its result is part of the compensation. */
+	Op op = run->progression.steps[event->step].lacks_result ? OP_COMPENSATION : event->op;
+	RetryPolicy policy = step->targets[op].policy;
+
+	if (op == OP_ACTION && machine_holds_locks(run->definition, &run->progression) &&
 		!machine_only_goes_forward(run->definition, &run->progression))
 		policy_fill(&policy, &(RetryPolicy){.max_backoff = MAX_BACKOFF_WITH_LOCKS});
 	policy_fill(&policy, &ending->policy);
@@ -129,7 +134,7 @@ ending_plan_retry(const Ending *ending, const Run *run, Event *event)
 	RetryPolicy policy = policy_for(run, event, ending);
 	Duration delay = policy_delay(&policy, step->attempts - step->forgiven);
 
-	event->max_attempts = policy.max_attempts;
+	event->max_attempts = ending->permanent ? 1 : policy.max_attempts;
 	event->due_at =
 		GetCurrentTimestamp() + Max(delay, Min(ending->retry_after, policy.max_backoff));
 }

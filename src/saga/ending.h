@@ -21,6 +21,9 @@ typedef struct Ending
 	Duration retry_after;
 	RetryPolicy policy;     /* for what the target leaves open */
 	const char *error_kind; /* what anyone may see of a detail that can quote data; else NULL */
+	bool permanent;         /* another attempt could only end in the same way */
+	const char *head;       /* an HTTP answer's status line and headers, if its target reads them */
+	const char *excerpt;    /* the beginning of an answer that is no success; or NULL */
 } Ending;
 
 extern Ending ending_from_error(const ErrorData *error);

@@ -21,7 +21,7 @@ static const SagaState state_during[] = {SAGA_RUNNING, SAGA_COMPENSATING, SAGA_C
 bool
 step_is_at(const StepState *step, Op op)
 {
-	return step->phase == phase_during[op];
+	return step->phase == phase_during[op] || (op == OP_ACTION && step->phase == STEP_REPEATING);
 }
 
 bool
@@ -187,6 +187,33 @@ go_forward(const Definition *definition, Progression *saga)
 		decide_to_confirm(definition, saga);
 }
 
+/*
+ * A compensation that needs the result of an action of unknown outcome gets it by repeating that
+ * action, which only a sink answers under the same idempotency key.  A pivot is never repeated, as
+ * a person has said that it did not happen.  The attempts are numbered on, so old answers stay
+ * stale.
+ */
+static void
+begin_compensation(const Definition *definition, int index, StepState *state)
+{
+	const Step *step = &definition->steps[index];
+
+	if (step->needs_result && state->phase != STEP_DONE && index != definition->pivot &&
+		step->targets[OP_ACTION].kind == TARGET_SINK)
+		*state = (StepState){STEP_REPEATING, .maybe_acted = true, .lacks_result = true,
+							 .attempts = state->attempts, .forgiven = state->attempts};
+	else
+		begin_op(state, OP_COMPENSATION);
+}
+
+/* A newer version of the step may do without the result. */
+static void
+compensate_again(const Step *step, StepState *state)
+{
+	state->lacks_result &= step->needs_result;
+	state->phase = state->lacks_result ? STEP_REPEATING : STEP_COMPENSATING;
+}
+
 /* A step is compensated once nothing that depends on it has more to do. */
 static void
 go_back(const Definition *definition, Progression *saga)
@@ -203,7 +230,7 @@ go_back(const Definition *definition, Progression *saga)
 		if (state->phase == STEP_ACTING)
 			stop_action(step, state);
 		if (!held_up[i] && state->phase == STEP_TO_COMPENSATE_AGAIN)
-			state->phase = STEP_COMPENSATING;
+			compensate_again(step, state);
 		if (!held_up[i] && !step_is_active(state) && state->phase < STEP_COMPENSATING)
 		{
 			/* A service may have committed some of its transactions before it refused. */
@@ -211,7 +238,7 @@ go_back(const Definition *definition, Progression *saga)
 							  (step->joins_by_hand && state->attempts > 0);
 
 			if (had_effect && step->targets[OP_COMPENSATION].kind != TARGET_NONE)
-				begin_op(state, OP_COMPENSATION);
+				begin_compensation(definition, i, state);
 			else
 				state->phase = STEP_CLOSED;
 		}
@@ -265,6 +292,19 @@ fail_attempt(const Definition *definition, Progression *saga, const Event *event
 	step->due_at = event->due_at;
 	if (refusal_counts || step->attempts - step->forgiven >= event->max_attempts)
 		step->phase = phase_on_failure[event->op];
+}
+
+/* A key has one outcome, so a refusal shows that the earlier attempts have left nothing to undo. */
+static void
+end_repeat(StepState *step, const Event *event)
+{
+	step->due_at = event->due_at;
+	if (event->kind == EVENT_SUCCEEDED)
+		begin_op(step, OP_COMPENSATION);
+	else if (event->kind == EVENT_REFUSED && !event->maybe_acted)
+		*step = (StepState){STEP_CLOSED, .attempts = step->attempts};
+	else if (step->attempts - step->forgiven >= event->max_attempts)
+		step->phase = STEP_COMPENSATION_FAILED;
 }
 
 /* A reply names no attempt, and counts even while the step is waiting to be tried again. */
@@ -324,7 +364,9 @@ apply_to_step(const Definition *definition, Progression *saga, const Event *even
 			if (!ends_attempt(step, event))
 				return false;
 			step->outstanding = step->withdrawing = step->late = false;
-			if (event->kind == EVENT_SUCCEEDED)
+			if (step->phase == STEP_REPEATING)
+				end_repeat(step, event);
+			else if (event->kind == EVENT_SUCCEEDED)
 				step->phase = phase_on_success[event->op];
 			else
 				fail_attempt(definition, saga, event);
@@ -603,7 +645,7 @@ machine_is_consistent(const Definition *definition, const Progression *saga)
 		const StepState *step = &saga->steps[i];
 		bool active = step_is_active(step);
 
-		if (step->phase > STEP_CONFIRMED || step->forgiven < 0 || step->attempts < step->forgiven ||
+		if (step->phase > STEP_REPEATING || step->forgiven < 0 || step->attempts < step->forgiven ||
 			(step->outstanding && !active) ||
 			(active && definition->steps[i].targets[current_op(step)].kind == TARGET_NONE))
 			return false;

@@ -45,6 +45,7 @@ typedef enum StepPhase
 	STEP_CONFIRMING,
 	STEP_CONFIRM_FAILED,
 	STEP_CONFIRMED,
+	STEP_REPEATING, /* its action, of unknown outcome, for the result that its compensation needs */
 } StepPhase;
 
 typedef struct StepState
@@ -54,6 +55,7 @@ typedef struct StepState
 	bool maybe_acted;  /* some attempt of the action has an unknown outcome */
 	bool withdrawing;  /* the outstanding attempt's message has been asked back */
 	bool late;         /* the outstanding attempt has been given more time */
+	bool lacks_result; /* its compensation waits for the action to be repeated */
 	int attempts;      /* of the current op */
 	int forgiven;      /* attempts before the last saga_retry() */
 	int32 sink_id;     /* that has the outstanding attempt; the caller's to keep */

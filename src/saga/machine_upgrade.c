@@ -56,11 +56,18 @@ goes_to_same_place(const Target *a, const Target *b)
 		   (a->kind == TARGET_SQL || !a->name || !b->name || pg_strcasecmp(a->name, b->name) == 0);
 }
 
+static bool
+has_same_templates(const Target *a, const Target *b)
+{
+	return strcmp(a->template_source ? a->template_source : "",
+				  b->template_source ? b->template_source : "") == 0;
+}
+
 /* Whether something may yet come of an attempt of this op, or will have to be matched with one. */
 static bool
 is_bound_to_target(const Step *step, const StepState *state, Op op)
 {
-	if (step->style != STYLE_PLAIN)
+	if (step->style != STYLE_PLAIN || (op == OP_ACTION && state->lacks_result))
 		return true;
 	if (!step_is_at(state, op) && !step_has_failed_at(state, op))
 		return op == OP_COMPENSATION && state->phase == STEP_TO_COMPENSATE_AGAIN;
@@ -84,6 +91,9 @@ objection_to_step(const Step *old, const Step *new, const StepState *state)
 		if (is_bound_to_target(old, state, op) &&
 			!goes_to_same_place(&old->targets[op], &new->targets[op]))
 			return "it goes to another target than an attempt that may have acted";
+	if (is_bound_to_target(old, state, OP_ACTION) &&
+		!has_same_templates(&old->targets[OP_ACTION], &new->targets[OP_ACTION]))
+		return "its action has other templates than an attempt that may have acted";
 	return NULL;
 }
 

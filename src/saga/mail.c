@@ -11,6 +11,7 @@
 #include "storage/table.h"
 #include "util/compat.h"
 #include "util/fault.h"
+#include "util/json.h"
 
 enum
 {
@@ -28,8 +29,8 @@ enum
 	MAIL_UNRECORDED,
 	MAIL_KIND,
 	MAIL_CODE,
-	MAIL_DETAIL, /* beside an answer, that answer's content type */
-	MAIL_RESULT,
+	MAIL_DETAIL, /* beside a successful answer, that answer's content type */
+	MAIL_RESULT, /* beside an answer, its status line and headers, if its step reads them */
 	MAIL_ANSWER, /* a result as it was received: the dispatcher leaves the parsing to executors */
 	MAIL_ERROR_KIND,
 	MAIL_NEWS,
@@ -49,7 +50,11 @@ insert_mail(const Mail *mail, Oid owner, const Report *report)
 {
 	const Ending *ending = &mail->ending;
 	TimestampTz now = GetCurrentTimestamp();
-	bool answered = report && report->answer && mail->to.op == OP_ACTION;
+	bool succeeded = ending->kind == EVENT_SUCCEEDED;
+	bool answered = report && (report->answer_head ||
+							   (report->answer && (!succeeded || mail->to.op == OP_ACTION)));
+	JsonbValue head = json_string(answered ? report->answer_head : NULL);
+	Jsonb *result = head.type == jbvString ? JsonbValueToJsonb(&head) : ending->result;
 	NullableDatum columns[MAIL_COLUMNS] = {
 		[MAIL_SAGA_ID] = argument(UUIDPGetDatum(&mail->to.saga)),
 		[MAIL_SENT_AT] = argument(TimestampTzGetDatum(now)),
@@ -65,11 +70,12 @@ insert_mail(const Mail *mail, Oid owner, const Report *report)
 		[MAIL_UNRECORDED] = argument(BoolGetDatum(mail->unrecorded)),
 		[MAIL_KIND] = argument_text(event_names[ending->kind]),
 		[MAIL_CODE] = argument_text(ending->code),
-		[MAIL_DETAIL] = argument_text(answered ? report->answer_type : ending->detail),
-		[MAIL_RESULT] = {PointerGetDatum(ending->result), !ending->result},
-		[MAIL_ANSWER] = {answered ? PointerGetDatum(cstring_to_text_with_len(
-										report->answer, (int) report->answer_size))
-								  : 0,
+		[MAIL_DETAIL] = argument_text(answered && succeeded ? report->answer_type : ending->detail),
+		[MAIL_RESULT] = {PointerGetDatum(result), !result},
+		[MAIL_ANSWER] = {answered
+							 ? PointerGetDatum(cstring_to_text_with_len(
+								   report->answer ? report->answer : "", (int) report->answer_size))
+							 : 0,
 						 !answered},
 		[MAIL_ERROR_KIND] = argument_text(ending->error_kind),
 		[MAIL_NEWS] = argument_text(mail->news != NEWS_OF_NOTHING ? news_names[mail->news] : NULL),
@@ -134,6 +140,27 @@ find_name(Datum value, const char *const *names)
 	return -1;
 }
 
+static void
+read_answer(Ending *ending, bytea *answer)
+{
+	size_t size = VARSIZE_ANY_EXHDR(answer);
+
+	if (ending->kind != EVENT_SUCCEEDED)
+	{
+		ending->excerpt = answer_excerpt(VARDATA_ANY(answer), size);
+		return;
+	}
+
+	const char *content_type = ending->detail;
+	JsonbValue head = json_value(ending->result);
+
+	ending->head = json_scalar_text(&head);
+	ending->detail = NULL;
+	ending->result = NULL;
+	if (size > 0)
+		answer_read(ending, VARDATA_ANY(answer), size, content_type);
+}
+
 static Mail
 read_mail(TupleTableSlot *row)
 {
@@ -165,14 +192,8 @@ read_mail(TupleTableSlot *row)
 		nulls[MAIL_DEFINITION_ID] ? 0 : DatumGetInt32(values[MAIL_DEFINITION_ID]),
 	};
 
-	if (!nulls[MAIL_ANSWER] && mail.ending.kind == EVENT_SUCCEEDED)
-	{
-		bytea *answer = DatumGetByteaPP(values[MAIL_ANSWER]);
-		const char *content_type = mail.ending.detail;
-
-		mail.ending.detail = NULL;
-		answer_read(&mail.ending, VARDATA_ANY(answer), VARSIZE_ANY_EXHDR(answer), content_type);
-	}
+	if (!nulls[MAIL_ANSWER])
+		read_answer(&mail.ending, DatumGetByteaPP(values[MAIL_ANSWER]));
 	return mail;
 }
 

@@ -136,7 +136,8 @@ others_may_add_results(const Run *run, int step)
 	{
 		const StepState *other = &run->progression.steps[i];
 
-		if (i != step && (step_is_at(other, OP_ACTION) || step_has_failed_at(other, OP_ACTION)))
+		if (i != step && (step_is_at(other, OP_ACTION) || step_has_failed_at(other, OP_ACTION) ||
+						  other->lacks_result))
 			return true;
 	}
 	return false;

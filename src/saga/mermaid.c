@@ -4,6 +4,7 @@
 #include "utils/timestamp.h"
 
 #include "saga/mermaid.h"
+#include "saga/templates.h"
 #include "storage/catalog.h"
 #include "util/text.h"
 
@@ -82,10 +83,16 @@ remote_call(const Target *target)
 	if (target->function)
 		return psprintf("%s %s()", mermaid_text(target->name),
 						mermaid_text(text_replace(target->function, "\"", "")));
+
+	const char *method = target->templates ? target->templates->request->method : NULL;
+	char *words = mermaid_text(target->name);
+
+	if (method)
+		words = psprintf("%s %s", words, method);
 	if (target->path)
-		return psprintf("%s %s", mermaid_text(target->name),
-						mermaid_text(pnstrdup(target->path, strcspn(target->path, "?"))));
-	return mermaid_text(target->name);
+		words = psprintf("%s %s", words,
+						 mermaid_text(pnstrdup(target->path, strcspn(target->path, "?"))));
+	return words;
 }
 
 static char *

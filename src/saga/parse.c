@@ -6,6 +6,7 @@
 #include "saga/machine.h"
 #include "saga/parse.h"
 #include "saga/target.h"
+#include "saga/templates.h"
 #include "util/arguments.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -183,8 +184,13 @@ read_step(Parser *parser, JsonbValue *value)
 			continue;
 		parser->part = op_names[op];
 
-		Target target = target_parse(fields.targets[op], &settings, &parser->defaults);
+		Target target = target_parse(fields.targets[op], &settings, &parser->defaults,
+									 definition->literal_paths);
 
+		/* Any producer can add these steps, and must not choose what a sink's credentials sign. */
+		if (target.templates && definition->kind != DEFINES_SAGA)
+			refuse(errmsg(
+				"only a step of saga_define() can have templates, or members of a request other than \"path\""));
 		if (target.kind == TARGET_SIGNAL)
 			check_signal_is_unused(definition, target.name);
 		parser->bind(&target, parser->bind_arg);
@@ -296,6 +302,18 @@ keep_steps_off_locks(Definition *definition, Bitmapset **lineages)
 }
 
 static void
+check_templates(Parser *parser, Bitmapset **lineages)
+{
+	for (parser->step = 0; parser->step < parser->definition->step_count; parser->step++)
+		for (Op op = 0; op < OP_COUNT; op++)
+		{
+			parser->part = op_names[op];
+			templates_check_use(parser->definition, parser->step, op, lineages[parser->step]);
+		}
+	parser->part = NULL;
+}
+
+static void
 order_steps(Parser *parser)
 {
 	Definition *definition = parser->definition;
@@ -307,6 +325,7 @@ order_steps(Parser *parser)
 	for (int i = 0; i < definition->step_count; i++)
 		place_step(parser, i, lineages, &entered, &placed);
 	keep_steps_off_locks(definition, lineages);
+	check_templates(parser, lineages);
 
 	for (parser->step = 0; pivot != NO_STEP && parser->step < definition->step_count;
 		 parser->step++)
@@ -344,7 +363,8 @@ rethrow_with_place(const Parser *parser)
 
 /* Allocates in the current memory context. */
 Definition *
-definition_parse(DefinitionKind kind, Jsonb *steps, Jsonb *options, TargetBinder bind, void *arg)
+definition_parse(DefinitionKind kind, Jsonb *steps, Jsonb *options, bool literal_paths,
+				 TargetBinder bind, void *arg)
 {
 	if (!JB_ROOT_IS_ARRAY(steps) || JB_ROOT_IS_SCALAR(steps) ||
 		(JB_ROOT_COUNT(steps) == 0 && kind != DEFINES_TRANSACTION))
@@ -362,8 +382,12 @@ definition_parse(DefinitionKind kind, Jsonb *steps, Jsonb *options, TargetBinder
 	Definition *definition = palloc(sizeof(Definition));
 	Parser *parser = palloc(sizeof(Parser));
 
-	*definition = (Definition){kind, .steps = palloc0(count * sizeof(Step)), .step_count = count,
-							   .order = palloc(count * sizeof(int)), .pivot = NO_STEP};
+	*definition = (Definition){kind,
+							   .steps = palloc0(count * sizeof(Step)),
+							   .step_count = count,
+							   .order = palloc(count * sizeof(int)),
+							   .pivot = NO_STEP,
+							   .literal_paths = literal_paths};
 	*parser = (Parser){definition, .afters = palloc(count * sizeof(JsonbValue *)), bind, arg};
 	target_read_options(options, definition_options, definition, &parser->defaults);
 	target_check_codes(&parser->defaults);

@@ -10,7 +10,7 @@
 typedef void (*TargetBinder)(Target *target, void *arg);
 
 extern Definition *definition_parse(DefinitionKind kind, Jsonb *steps, Jsonb *options,
-									TargetBinder bind, void *arg);
+									bool literal_paths, TargetBinder bind, void *arg);
 extern int definition_find_step(const Definition *definition, const char *name);
 
 #endif

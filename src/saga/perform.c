@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "utils/jsonpath.h"
 #include "utils/numeric.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -14,12 +13,14 @@
 #include "saga/perform.h"
 #include "saga/step_codec.h"
 #include "saga/target.h"
+#include "saga/templates.h"
 #include "shared/registry.h"
 #include "storage/catalog.h"
 #include "undo/undo.h"
 #include "util/fault.h"
 #include "util/ids.h"
 #include "util/json.h"
+#include "util/text.h"
 #include "roles/user_function.h"
 
 #define MAX_DEPTH 16
@@ -37,6 +38,7 @@ typedef struct Attempt
 	const Target *target;
 	TimestampTz now;
 	char saga_id[UUID_TEXT_SIZE];
+	Rendering rendering; /* zeroes unless the target has templates */
 } Attempt;
 
 AttemptId
@@ -106,24 +108,10 @@ make_body(const Attempt *attempt)
 	return build_context(attempt, mailbox_first_results(attempt->run, &attempt->id), 0);
 }
 
-/* A path that is no predicate counts as true if it finds anything but false or null. */
-static bool
-condition_holds(const Attempt *attempt, Datum condition)
+static Jsonb *
+payload_of(const Attempt *attempt)
 {
-	Datum items = DirectFunctionCall4(jsonb_path_query_array, JsonbPGetDatum(make_context(attempt)),
-									  condition, JsonbPGetDatum(json_object_of(NULL, 0)),
-									  BoolGetDatum(false));
-	JsonbValue *first = getIthJsonbValueFromContainer(&DatumGetJsonbP(items)->root, 0);
-
-	JsonPathItem outermost;
-
-	/* To skip the step would be to guess. */
-	jspInit(&outermost, DatumGetJsonPathP(condition));
-	if (first && first->type == jbvNull && outermost.type != jpiRoot)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("\"when\" is neither true nor false; it may compare values of different types"));
-	return first && first->type != jbvNull && (first->type != jbvBool || first->val.boolean);
+	return attempt->rendering.data ? attempt->rendering.data : make_body(attempt);
 }
 
 /* The saga's deadline, if it can still cut this attempt short. */
@@ -280,6 +268,22 @@ traits_of(const Attempt *attempt)
 		   (definition->kind == DEFINES_TRANSACTION ? CALL_OF_BRANCH : 0);
 }
 
+static pg_uuid_t
+enqueue_rendered(const Attempt *attempt, int32 sink_id, Call call)
+{
+	const RenderedRequest *request = &attempt->rendering.request;
+	Jsonb *headers = templates_merge_headers(run_headers(attempt->run), request);
+
+	call.path = request->path;
+	call.method = attempt->target->templates->request->method;
+	call.traits |= (request->body == BODY_NONE ? CALL_NO_BODY : 0) |
+				   (templates_read_answer(attempt->target) ? CALL_READS_ANSWER : 0);
+	if (request->body == BODY_DEFAULT)
+		return calls_enqueue(sink_id, &call, headers, payload_of(attempt), deadline_of(attempt));
+	return calls_enqueue_text(sink_id, &call, headers, request->bytes ? request->bytes : "",
+							  request->body == BODY_JSON, deadline_of(attempt));
+}
+
 static void
 call_sink(const Attempt *attempt)
 {
@@ -287,10 +291,14 @@ call_sink(const Attempt *attempt)
 	int32 sink_id = target_require_sink(target, target->name);
 	Call call = {attempt->id, traits_of(attempt), target->path ? target->path : target->function,
 				 target->policy.timeout};
-	Jsonb *body = target->function || target->implied ? make_context(attempt) : make_body(attempt);
+	bool to_function = target->function || target->implied;
 
-	state_of(attempt)->message =
-		calls_enqueue(sink_id, &call, run_headers(attempt->run), body, deadline_of(attempt));
+	if (target->templates)
+		state_of(attempt)->message = enqueue_rendered(attempt, sink_id, call);
+	else
+		state_of(attempt)->message = calls_enqueue(
+			sink_id, &call, run_headers(attempt->run),
+			to_function ? make_context(attempt) : make_body(attempt), deadline_of(attempt));
 	state_of(attempt)->sink_id = sink_id;
 	FAULT_POINT("call_enqueued %s", op_names[attempt->id.op]);
 	begin_watching_sink(attempt);
@@ -305,6 +313,8 @@ message_key(const Attempt *attempt)
 {
 	const Target *action = &attempt->step->targets[OP_ACTION];
 
+	if (attempt->rendering.key)
+		return attempt->rendering.key;
 	if ((action->kind == TARGET_PUBLISH ? action : attempt->target)->await_reply)
 		return psprintf("%s-%d", attempt->saga_id, attempt->id.step + 1);
 	return attempt->run->key ? attempt->run->key : attempt->saga_id;
@@ -315,7 +325,7 @@ publish(const Attempt *attempt)
 {
 	enqueue_own(attempt->target->name, message_key(attempt),
 				call_add_attempt_headers(run_headers(attempt->run), &attempt->id),
-				make_body(attempt), NEVER);
+				payload_of(attempt), NEVER);
 	succeed(attempt);
 }
 
@@ -332,7 +342,7 @@ publish_and_await(const Attempt *attempt)
 		state->message =
 			enqueue_awaited(attempt->target->name, message_key(attempt),
 							call_add_attempt_headers(run_headers(attempt->run), &attempt->id),
-							make_body(attempt), state->due_at);
+							payload_of(attempt), state->due_at);
 }
 
 static void
@@ -344,8 +354,9 @@ start_child(const Attempt *attempt)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("sagas are nested more than %d deep", MAX_DEPTH));
 
-	Run *child = coordinator_create(definitions_latest(attempt->target->name),
-									JsonbPGetDatum(input_of(attempt)), NULL);
+	Jsonb *input = attempt->rendering.data ? attempt->rendering.data : input_of(attempt);
+	Run *child =
+		coordinator_create(definitions_latest(attempt->target->name), JsonbPGetDatum(input), NULL);
 
 	child->headers = PointerGetDatum(run->headers ? DatumGetJsonbPCopy(run->headers) : NULL);
 	child->depth = run->depth + 1;
@@ -355,9 +366,36 @@ start_child(const Attempt *attempt)
 	begin(attempt, attempt->target->policy.timeout);
 }
 
-static void
-start(const Attempt *attempt)
+/*
+ * If this fails, the attempt ends with nothing sent.  Another would have the same argument, so
+ * there is none.  It is no refusal of an action that may have acted, as it tells nothing about
+ * that.
+ */
+static bool
+render_templates(Attempt *attempt)
 {
+	const char *problem =
+		templates_render(attempt->target, make_body(attempt), &attempt->rendering);
+
+	if (!problem)
+		return true;
+
+	bool refuses = attempt->id.op == OP_ACTION && !state_of(attempt)->maybe_acted;
+
+	begin(attempt, 0);
+	coordinator_end_attempt(
+		attempt->run, &attempt->id,
+		&(Ending){refuses ? EVENT_REFUSED : EVENT_FAILED,
+				  .detail = psprintf("nothing was sent: %s", text_clip(problem, MAX_DETAIL_SIZE)),
+				  .error_kind = "a template could not be rendered", .permanent = true});
+	return false;
+}
+
+static void
+start(Attempt *attempt)
+{
+	if (attempt->target->templates && !render_templates(attempt))
+		return;
 	switch (attempt->target->kind)
 	{
 		case TARGET_SQL:
@@ -380,7 +418,7 @@ start(const Attempt *attempt)
 			begin(attempt, attempt->target->sleep);
 			break;
 		case TARGET_UNDO:
-			user_code_run(end_undo, unconstify(Attempt *, attempt), time_allowed(attempt));
+			user_code_run(end_undo, attempt, time_allowed(attempt));
 			succeed(attempt);
 			break;
 		case TARGET_RELEASE:
@@ -483,7 +521,7 @@ perform(Run *run, Command command)
 		coordinator_begin_withdrawal(run, command.step);
 	else if (step->when && command.op == OP_ACTION &&
 			 !run->progression.steps[command.step].maybe_acted &&
-			 !condition_holds(&attempt, step->when))
+			 !template_condition_holds("when", step->when, make_context(&attempt)))
 		coordinator_skip(run, command.step);
 	else
 		start(&attempt);

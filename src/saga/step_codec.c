@@ -14,6 +14,7 @@
 #define FLAG_WITHDRAWING 0x4
 #define FLAG_LATE 0x8
 #define FLAG_MESSAGE 0x10 /* its id follows the step */
+#define FLAG_LACKS_RESULT 0x20
 
 #define STEP_SIZE (2 + 3 * 4 + 8)
 
@@ -30,6 +31,7 @@ step_codec_encode(const StepState *steps, int count)
 							  (step->maybe_acted ? FLAG_MAYBE_ACTED : 0) |
 							  (step->withdrawing ? FLAG_WITHDRAWING : 0) |
 							  (step->late ? FLAG_LATE : 0) |
+							  (step->lacks_result ? FLAG_LACKS_RESULT : 0) |
 							  (step_has_message(step) ? FLAG_MESSAGE : 0));
 		pq_sendint32(&out, step->attempts);
 		pq_sendint32(&out, step->forgiven);
@@ -54,6 +56,7 @@ decode_step(StringInfo in, StepState *step)
 	step->maybe_acted = flags & FLAG_MAYBE_ACTED;
 	step->withdrawing = flags & FLAG_WITHDRAWING;
 	step->late = flags & FLAG_LATE;
+	step->lacks_result = flags & FLAG_LACKS_RESULT;
 	step->attempts = (int) pq_getmsgint(in, 4);
 	step->forgiven = (int) pq_getmsgint(in, 4);
 	step->sink_id = (int32) pq_getmsgint(in, 4);

@@ -6,6 +6,7 @@
 
 #include "log/enqueue.h"
 #include "saga/target.h"
+#include "saga/templates.h"
 #include "util/arguments.h"
 #include "util/json.h"
 #include "util/text.h"
@@ -15,7 +16,7 @@ typedef struct TargetFields
 {
 	char *names[TARGET_SAGA + 1]; /* by kind */
 	Duration sleep;
-	char *path;
+	TemplateFields templates;
 	char *function;
 	bool await_reply;
 } TargetFields;
@@ -27,7 +28,6 @@ static const Option target_options[] = {
 	{"signal", OPTION_TEXT, offsetof(TargetFields, names[TARGET_SIGNAL])},
 	{"sleep", OPTION_DURATION, offsetof(TargetFields, sleep)},
 	{"saga", OPTION_TEXT, offsetof(TargetFields, names[TARGET_SAGA])},
-	{"path", OPTION_TEXT, offsetof(TargetFields, path)},
 	{"function", OPTION_TEXT, offsetof(TargetFields, function)},
 	{"await_reply", OPTION_BOOLEAN, offsetof(TargetFields, await_reply)},
 	{NULL},
@@ -113,22 +113,6 @@ target_refuses_on(const Target *target, const char *code, bool by_default)
 	return by_default;
 }
 
-/* It may add to the sink's address, but not lead out of it. */
-static const char *
-checked_path(const char *path)
-{
-	char *lower = asc_tolower(path, strlen(path));
-
-	for (const char *c = path; *c; c++)
-		if (*c <= ' ' || *c > '~' || *c == '#' || *c == '\\')
-			refuse(errmsg("invalid path \"%s\"", path),
-				   errhint("Percent-encode spaces, \"#\" and all that is not ASCII."));
-	if (strstr(path, "..") || strstr(lower, "%2e") || strstr(path, "://"))
-		refuse(errmsg("invalid path \"%s\"", path),
-			   errdetail("A path is added to the sink's URL, and must stay below it."));
-	return *path == '/' ? path : psprintf("/%s", path);
-}
-
 static TargetKind
 only_kind(const TargetFields *fields)
 {
@@ -147,8 +131,9 @@ only_kind(const TargetFields *fields)
 				"a target needs exactly one of \"sql\", \"sink\", \"publish\", \"signal\", \"sleep\" and \"saga\""),
 			errhint(
 				"A function here is {\"sql\": \"name\"}, and an HTTP request is {\"sink\": \"name\", \"path\": \"/x\"}."));
-	if ((fields->path || fields->function) && found != TARGET_SINK)
-		refuse(errmsg("\"%s\" needs a \"sink\" target", fields->path ? "path" : "function"));
+	if ((fields->templates.request.path || fields->function) && found != TARGET_SINK)
+		refuse(errmsg("\"%s\" needs a \"sink\" target",
+					  fields->templates.request.path ? "path" : "function"));
 	if (fields->await_reply && found != TARGET_PUBLISH)
 		refuse(errmsg("\"await_reply\" needs a \"publish\" target"));
 	return found;
@@ -162,6 +147,8 @@ target_objection(const Target *target, NamedSink sink)
 		return sink_is_of(sink, &postgres_driver)
 				   ? NULL
 				   : "cannot serve \"undo_via\" or \"two_phase\"; that takes a postgres sink";
+	if (sink_is_of(sink, &http_driver) && target->templates && sink_speaks_dtm(sink))
+		return "with protocol \"dtm\" takes only a \"path\" with no placeholder";
 	if (sink_is_of(sink, &http_driver))
 		return target->function ? "takes a \"path\", not a \"function\"" : NULL;
 	if (sink_is_of(sink, &postgres_driver))
@@ -193,13 +180,30 @@ inherit(TargetSettings *settings, const TargetSettings *outer)
 		settings->retry_on = outer->retry_on;
 }
 
+static void
+read_templates(Target *target, const TemplateFields *fields, bool literal_paths)
+{
+	const char *path = fields->request.path;
+	bool literal = literal_paths || !path || !strstr(path, "{$");
+
+	target->path = path && literal ? request_check_literal_path(path) : path;
+	target->templates = templates_compile(fields, target, literal);
+	target->template_source = target->templates ? templates_source(fields) : NULL;
+}
+
 Target
-target_parse(Jsonb *object, const TargetSettings *of_step, const TargetSettings *of_definition)
+target_parse(Jsonb *object, const TargetSettings *of_step, const TargetSettings *of_definition,
+			 bool literal_paths)
 {
 	TargetFields fields = {0};
 	TargetSettings settings = {0};
+	OptionGroup groups[] = {{target_options, &fields},
+							{request_options, &fields.templates.request},
+							{template_options, &fields.templates},
+							{policy_options, &settings.policy},
+							{code_options, &settings}};
 
-	target_read_options(object, target_options, &fields, &settings);
+	options_read(options_normalize(object), groups, lengthof(groups));
 
 	TargetKind kind = only_kind(&fields);
 
@@ -216,10 +220,10 @@ target_parse(Jsonb *object, const TargetSettings *of_step, const TargetSettings 
 
 	if (kind == TARGET_PUBLISH)
 		(void) enqueue_check_topic(CStringGetTextDatum(fields.names[kind]));
-	return (Target){
+
+	Target target = {
 		.kind = kind,
 		.name = fields.names[kind],
-		.path = fields.path ? checked_path(fields.path) : NULL,
 		.function = fields.function ? user_function_quote(fields.function) : NULL,
 		.await_reply = fields.await_reply,
 		.sleep = fields.sleep,
@@ -227,6 +231,9 @@ target_parse(Jsonb *object, const TargetSettings *of_step, const TargetSettings 
 		.refuse_on = parse_codes("refuse_on", settings.refuse_on),
 		.retry_on = parse_codes("retry_on", settings.retry_on),
 	};
+
+	read_templates(&target, &fields.templates, literal_paths);
+	return target;
 }
 
 /* A confirm or compensation that follows from the step's style.  The sink may be NULL. */

@@ -16,7 +16,7 @@ typedef struct TargetSettings
 extern void target_read_options(Jsonb *object, const Option *own, void *fields,
 								TargetSettings *settings);
 extern Target target_parse(Jsonb *object, const TargetSettings *of_step,
-						   const TargetSettings *of_definition);
+						   const TargetSettings *of_definition, bool literal_paths);
 extern Target target_implied(TargetKind kind, const char *sink, const TargetSettings *of_step,
 							 const TargetSettings *of_definition);
 extern void target_check_codes(const TargetSettings *settings);

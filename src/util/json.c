@@ -102,9 +102,12 @@ json_check_nesting(Jsonb *json, const char *what, int sqlstate)
 	return json;
 }
 
-/* In a PG_CATCH().  Parsing holds nothing but memory, so its errors need no subtransaction. */
-static void
-forgive_bad_input(MemoryContext caller)
+/*
+ * In a PG_CATCH().  Work on JSON holds nothing but memory, so its errors need no subtransaction.
+ * Returns the error's message.
+ */
+const char *
+json_forgive_bad_input(MemoryContext caller)
 {
 	int category = ERRCODE_TO_CATEGORY(geterrcode());
 
@@ -112,7 +115,11 @@ forgive_bad_input(MemoryContext caller)
 		category != ERRCODE_FEATURE_NOT_SUPPORTED)
 		PG_RE_THROW();
 	MemoryContextSwitchTo(caller);
+
+	const char *message = CopyErrorData()->message;
+
 	FlushErrorState();
+	return message;
 }
 
 static Jsonb *
@@ -144,7 +151,7 @@ try_to_read(const char *utf8, size_t size, Jsonb *(*read)(const char *text))
 	}
 	PG_CATCH();
 	{
-		forgive_bad_input(caller);
+		(void) json_forgive_bad_input(caller);
 	}
 	PG_END_TRY();
 	return json;
@@ -187,7 +194,7 @@ json_text_member(const char *utf8, size_t size, const char *key, bool unquote)
 	}
 	PG_CATCH();
 	{
-		forgive_bad_input(caller);
+		(void) json_forgive_bad_input(caller);
 	}
 	PG_END_TRY();
 	return member;

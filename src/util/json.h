@@ -17,6 +17,7 @@ extern List *json_as_list(JsonbValue *value);
 extern JsonbValue *json_member(Jsonb *object, const char *key);
 extern bool json_fits_at_depth(Jsonb *json, int depth);
 extern Jsonb *json_check_nesting(Jsonb *json, const char *what, int sqlstate);
+extern const char *json_forgive_bad_input(MemoryContext caller);
 extern Jsonb *json_try_parse(const char *utf8, size_t size);
 extern Jsonb *json_try_string(const char *utf8, size_t size);
 extern char *json_text_member(const char *utf8, size_t size, const char *key, bool unquote);

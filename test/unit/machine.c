@@ -48,6 +48,8 @@ static Entry *seen;
 static int search;
 static long states;
 static unsigned endings;
+static long repeats_seen;
+static int needing_results; /* a bit for each step whose compensation needs its result */
 static const char *fault;
 
 static void explore(const Moment *moment);
@@ -79,6 +81,7 @@ static void
 note_start(Moment *moment, int step, Op op)
 {
 	Truth *truth = &moment->truth[step];
+	bool repeats = moment->steps[step].phase == STEP_REPEATING;
 
 	for (int other = 0; other < definition.step_count; other++)
 	{
@@ -90,7 +93,7 @@ note_start(Moment *moment, int step, Op op)
 		if (op == OP_CONFIRM)
 			require(moment->truth[other].done && !moment->truth[other].undoing,
 					"nothing is confirmed until every action is done");
-		else if (op == OP_ACTION)
+		else if (op == OP_ACTION && !repeats)
 			require(!moment->truth[other].undoing &&
 						(!depends_on(step, other) || moment->truth[other].done),
 					"an action runs after those it depends on, and before any compensation");
@@ -101,6 +104,11 @@ note_start(Moment *moment, int step, Op op)
 	if (op == OP_ACTION)
 	{
 		require(!truth->done, "no action is done twice");
+		require(
+			!repeats || (steps[step].needs_result && truth->maybe_effect && !truth->undoing &&
+						 !truth->undone && step != definition.pivot),
+			"only an action of unknown outcome is repeated, for its compensation, and never a pivot");
+		repeats_seen += repeats;
 
 		/* Once published, it is out of our hands until there is a reply. */
 		truth->maybe_effect |= steps[step].targets[op].kind == TARGET_PUBLISH;
@@ -114,6 +122,8 @@ note_start(Moment *moment, int step, Op op)
 	}
 	require(truth->maybe_effect, "nothing is compensated before its action");
 	require(!truth->undone, "nothing is compensated twice");
+	require(truth->done || !steps[step].needs_result || step == definition.pivot,
+			"a compensation that needs its action's result has it");
 	truth->undoing = true;
 }
 
@@ -143,7 +153,8 @@ note_truth(Moment *moment, const Moment *before, const Event *event)
 		truth->undone |= event->kind == EVENT_SUCCEEDED;
 	else if (event->op == OP_CONFIRM)
 		truth->confirmed |= event->kind == EVENT_SUCCEEDED;
-	else if (event->kind == EVENT_REFUSED && kind == TARGET_PUBLISH && event->attempt == 1)
+	else if (event->kind == EVENT_REFUSED && ((kind == TARGET_PUBLISH && event->attempt == 1) ||
+											  before->steps[event->step].phase == STEP_REPEATING))
 		truth->maybe_effect = false;
 	else
 	{
@@ -427,7 +438,8 @@ explore_shape(int count, int edges, int kinds)
 									  {kind <= 1 ? TARGET_SINK : TARGET_NONE}},
 						  .name = "step",
 						  .after = afters[i],
-						  .when = kind == 1};
+						  .when = kind == 1,
+						  .needs_result = kind == 0 && (needing_results & 1 << i)};
 		for (int earlier = 0; earlier < i; earlier++, edges >>= 1)
 			if (edges & 1)
 				afters[i][steps[i].after_count++] = earlier;
@@ -435,6 +447,21 @@ explore_shape(int count, int edges, int kinds)
 	for (definition.pivot = NO_STEP; definition.pivot < count; definition.pivot++)
 		if (can_be_pivot(definition.pivot))
 			explore_definition();
+}
+
+/* Every pair in which a step needs its result, and a chain of three with one in the middle. */
+static void
+explore_repeats(void)
+{
+	for (needing_results = 1; needing_results <= 3; needing_results++)
+		for (int edges = 0; edges <= 1; edges++)
+			for (int kinds = 0; kinds < 16; kinds++)
+				if ((!(needing_results & 1) || kinds % 4 == 0) &&
+					(!(needing_results & 2) || kinds / 4 == 0))
+					explore_shape(2, edges, kinds);
+	needing_results = 2;
+	explore_shape(3, 0x1 | 0x2 << 1, 0);
+	needing_results = 0;
 }
 
 void
@@ -448,10 +475,12 @@ test_machine(void)
 			for (int kinds = 0; kinds < 1 << (2 * count); kinds++)
 				explore_shape(count, edges, kinds);
 	explore_shape(4, diamond, 0);
+	explore_repeats();
 
 	printf("# %d definitions, %ld states\n", search, states);
 	check(!fault, fault ? fault : "every rule holds in every reachable state of a saga");
 	check(endings == (1U << (SAGA_ABANDONED + 1)) - 1,
 		  "and the search reaches each of a saga's states");
+	check(repeats_seen > 0, "and actions that are repeated for their results");
 	pfree(seen);
 }

@@ -65,7 +65,8 @@ judge_answer(const HttpTransfer *transfer, int status)
 					 .no_effect = precedes_work(status),
 					 .refuses_step = status == 400 || status == 402 || status == 422,
 					 .answer = transfer->answer,
-					 .answer_size = transfer->answer_length};
+					 .answer_size = transfer->answer_length,
+					 .answer_head = transfer->head};
 
 	if (transfer->keeps_answer)
 		curl_easy_getinfo(transfer->handle, CURLINFO_CONTENT_TYPE, &report.answer_type);

@@ -11,6 +11,7 @@ typedef struct HttpBody
 	size_t size;
 	const char *content_type; /* NULL if there is no body */
 	char *buffer;             /* to be freed; NULL if the bytes are the message's own */
+	bool omitted;             /* the message is sent, but as its headers alone */
 } HttpBody;
 
 extern HttpBody http_body_make(const Request *request, HttpFormat format, const char *source,

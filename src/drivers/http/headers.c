@@ -162,7 +162,7 @@ http_headers_build(HttpHeaders *headers, const SinkHeaders *sink, const Request 
 	if (authorization || sink->authorization)
 		add(headers, "authorization", authorization ? authorization : sink->authorization);
 	add_all(headers, sink->fixed);
-	if (body->content_type && !format_is_batch(body->format))
+	if ((body->content_type || body->omitted) && !format_is_batch(body->format))
 		add_of_message(headers, sink, request->message, body);
 	if (body->content_type && !headers_find(sink->fixed, "content-type"))
 		add(headers, "content-type", body->content_type);

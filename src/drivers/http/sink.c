@@ -1,5 +1,5 @@
 /*
- * The HTTP sink: one POST per message, per batch or per call, and one GET per question.
+ * The HTTP sink: one POST per message or per batch, one request per call, and one GET per question.
  *
  * Each request in flight has an Exchange, which goes through these states:
  *
@@ -25,6 +25,7 @@
 #include "drivers/http/dtm.h"
 #include "drivers/http/engine.h"
 #include "drivers/http/headers.h"
+#include "drivers/http/masking.h"
 #include "drivers/http/oauth.h"
 #include "drivers/http/target.h"
 #include "drivers/network.h"
@@ -43,6 +44,7 @@ typedef struct HttpSink
 	char *password;
 	OAuth *oauth;
 	slist_head awaiting_token;
+	List *secrets; /* see masking.h */
 } HttpSink;
 
 typedef enum ExchangeState
@@ -62,7 +64,7 @@ typedef struct Exchange
 	Request *request; /* NULL while it is idle */
 	HttpBody body;
 	HttpHeaders headers;
-	bool has_own_url; /* the handle has the URL and time-out of its last request */
+	bool has_own_url; /* the handle has the URL, method and time-out of its last request */
 	uint32 token_generation;
 	bool token_is_new;
 } Exchange;
@@ -146,7 +148,8 @@ needs_body(const Exchange *exchange, const Report *report)
 
 	return speaks_dtm(exchange) ||
 		   (report->outcome == OUTCOME_DELIVERED && request->kind == REQUEST_CALL &&
-			call_from_message(request->message).attempt.op == OP_ACTION);
+			(exchange->transfer.keeps_head ||
+			 call_from_message(request->message).attempt.op == OP_ACTION));
 }
 
 static void
@@ -172,6 +175,10 @@ end_transfer(HttpTransfer *transfer, int status)
 		report = (Report){OUTCOME_FAILED, transfer->body_error};
 	else if (status != 0 && speaks_dtm(exchange))
 		report = dtm_judge(exchange->request, report, status);
+	if (report.outcome != OUTCOME_DELIVERED && transfer->answer &&
+		exchange->request->kind == REQUEST_CALL)
+		masking_apply(exchange->sink->secrets, &exchange->headers, transfer->answer,
+					  transfer->answer_length);
 	finish(exchange, &report);
 }
 
@@ -220,6 +227,7 @@ http_open(const void *options, const SinkFacts *facts)
 		config->username ? text_to_utf8(config->username) : NULL,
 		config->password ? text_to_utf8(config->password) : "",
 	};
+	sink->secrets = masking_list_secrets(config);
 	if (config->oauth2)
 		sink->oauth = oauth_open(config, facts, on_token, sink);
 	return sink;
@@ -261,7 +269,7 @@ url_with_path(const char *url, const char *path)
 {
 	int query_at = (int) strcspn(url, "?#");
 	int query_length = (int) strcspn(url + query_at, "#");
-	int base_length = query_at - (url[query_at - 1] == '/');
+	int base_length = query_at - (url[query_at - 1] == '/' && *path == '/');
 
 	if (query_length == 0)
 		return psprintf("%.*s%s", base_length, url, path);
@@ -269,13 +277,12 @@ url_with_path(const char *url, const char *path)
 					query_length - 1, url + query_at + 1);
 }
 
-/* Sets the URL and the time-out, for a request that does not take the sink's as they are. */
+/* Sets the URL, method and time-out, for a request that does not take the sink's as they are. */
 static void
-set_url(Exchange *exchange)
+set_url(Exchange *exchange, Call call)
 {
 	const Request *request = exchange->request;
 	const char *url = exchange->sink->config->url;
-	Call call = request->kind == REQUEST_CALL ? call_from_message(request->message) : (Call){0};
 
 	if (request->kind == REQUEST_QUESTION)
 		url = text_replace(url, ID_PLACEHOLDER, uuid_text(&request->message->id));
@@ -284,6 +291,7 @@ set_url(Exchange *exchange)
 	if (speaks_dtm(exchange))
 		url = dtm_url(url, request);
 	curl_easy_setopt(exchange->transfer.handle, CURLOPT_URL, url);
+	curl_easy_setopt(exchange->transfer.handle, CURLOPT_CUSTOMREQUEST, call.method);
 	http_transfer_set_timeout(&exchange->transfer,
 							  call.timeout > 0 ? call.timeout : exchange->sink->facts.timeout);
 	exchange->has_own_url = request->kind != REQUEST_DELIVERY;
@@ -294,6 +302,7 @@ http_submit(void *connection, Request *request)
 {
 	HttpSink *sink = connection;
 	Exchange *exchange = take_idle_exchange();
+	Call call = request->kind == REQUEST_CALL ? call_from_message(request->message) : (Call){0};
 
 	Assert(exchange->state == EXCHANGE_IDLE);
 	if (exchange->sink != sink)
@@ -303,13 +312,16 @@ http_submit(void *connection, Request *request)
 	exchange->token_is_new = false;
 	http_transfer_keep_answer(&exchange->transfer,
 							  request->kind != REQUEST_DELIVERY || speaks_dtm(exchange));
+	exchange->transfer.keeps_head = call.traits & CALL_READS_ANSWER;
 	exchange->transfer.sends_once = request->kind == REQUEST_DELIVERY && sink->facts.verifies;
 	exchange->body =
 		http_body_make(request, sink->config->format, sink->headers.source, sink->context);
 	if (speaks_dtm(exchange) && request->kind == REQUEST_CALL)
 		exchange->body = dtm_body(request, sink->context);
+	if (call.traits & CALL_NO_BODY)
+		exchange->body = (HttpBody){FORMAT_PAYLOAD, "", .omitted = true};
 	if (request->kind != REQUEST_DELIVERY || exchange->has_own_url || speaks_dtm(exchange))
-		set_url(exchange);
+		set_url(exchange, call);
 	if (exchange->body.content_type)
 	{
 		curl_easy_setopt(exchange->transfer.handle, CURLOPT_POSTFIELDS, exchange->body.bytes);

@@ -12,13 +12,44 @@ fits(HttpTransfer *transfer, size_t length)
 	return transfer->received <= MAX_ANSWER_SIZE;
 }
 
+/* An interim answer and a proxy's come first, each with a status line of its own. */
+static bool
+keep_header(HttpTransfer *transfer, const char *line, size_t length)
+{
+	if (length >= strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0)
+		transfer->head_length = 0;
+
+	char *longer = realloc(transfer->head, transfer->head_length + length + 1);
+
+	if (!longer)
+		return false;
+	transfer->head = longer;
+	for (size_t i = 0; i < length; i++)
+	{
+		unsigned char c = line[i] == '\r' || line[i] == '\t' ? ' ' : line[i];
+
+		longer[transfer->head_length++] = (char) (c == '\n' || (c >= ' ' && c <= '~') ? c : '?');
+	}
+	longer[transfer->head_length] = '\0';
+	return true;
+}
+
+static void
+forget_answer(HttpTransfer *transfer)
+{
+	free(transfer->answer);
+	free(transfer->head);
+	transfer->answer = transfer->head = NULL;
+}
+
 static size_t
 measure_header(char *bytes, size_t size, size_t count, void *arg)
 {
 	HttpTransfer *transfer = arg;
 
 	if (fits(transfer, size * count))
-		return size * count;
+		return !transfer->keeps_head || keep_header(transfer, bytes, size * count) ? size * count
+																				   : 0;
 	transfer->refusal = TOO_LARGE("the answer");
 	return 0;
 }
@@ -81,8 +112,7 @@ conclude(HttpTransfer *transfer)
 		http_reuse_note_time_out(transfer->reuse, transfer->generation);
 
 	transfer->on_done(transfer, (int) status);
-	free(transfer->answer);
-	transfer->answer = NULL;
+	forget_answer(transfer);
 }
 
 /* Takes a zeroed one, or one that has been used, whose handle then loses all its options. */
@@ -142,7 +172,7 @@ http_transfer_start(HttpTransfer *transfer)
 		curl_easy_setopt(transfer->handle, CURLOPT_ADDRESS_SCOPE, (long) transfer->generation);
 	}
 	transfer->times_sent = 0;
-	transfer->received = transfer->answer_length = 0;
+	transfer->received = transfer->answer_length = transfer->head_length = 0;
 	transfer->error[0] = '\0';
 	transfer->refusal = transfer->body_error = NULL;
 	engine_add(transfer);
@@ -153,8 +183,7 @@ void
 http_transfer_cancel(HttpTransfer *transfer)
 {
 	engine_cancel(transfer);
-	free(transfer->answer);
-	transfer->answer = NULL;
+	forget_answer(transfer);
 }
 
 void

@@ -32,8 +32,9 @@ struct HttpTransfer
 	/* Called from the event loop.  The status is 0 if there was no whole answer; see the error. */
 	void (*on_done)(HttpTransfer *transfer, int status);
 	bool keeps_answer; /* see http_transfer_keep_answer() */
-	bool sends_once;   /* when a kept-alive connection closes, libcurl would silently send again */
-	HttpReuse *reuse;  /* NULL without TLS */
+	bool keeps_head;
+	bool sends_once;  /* when a kept-alive connection closes, libcurl would silently send again */
+	HttpReuse *reuse; /* NULL without TLS */
 
 	/* Of the latest run. */
 	uint32 generation;
@@ -41,6 +42,8 @@ struct HttpTransfer
 	bool could_not_connect;
 	char *answer; /* the body, if it is kept; only during on_done */
 	size_t answer_length;
+	char *head; /* the status line and headers, likewise; each line ends with a line feed */
+	size_t head_length;
 	const char *body_error; /* why an answer with a status has no body for us; or NULL */
 	char error[CURL_ERROR_SIZE];
 

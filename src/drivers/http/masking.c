@@ -1,0 +1,81 @@
+#include "postgres.h"
+
+#include "drivers/http/masking.h"
+#include "util/text.h"
+
+/* Shorter words of a header, or of a URL, are ordinary ones that an answer needs to make sense. */
+#define SHORTEST_IN_HEADER 6
+#define SHORTEST_IN_URL 16
+
+/* Far more than is kept, so that a secret that begins in the excerpt is found whole. */
+#define MASKED_SIZE 32768
+
+#define AUTHORIZATION "authorization: "
+
+static List *
+add_words(List *secrets, const char *text, const char *separators, size_t shortest)
+{
+	while (text && *(text += strspn(text, separators)))
+	{
+		size_t length = strcspn(text, separators);
+
+		if (length >= shortest)
+			secrets = lappend(secrets, pnstrdup(text, length));
+		text += length;
+	}
+	return secrets;
+}
+
+/* Basic authentication sends the password in base64. */
+static List *
+add_login(List *secrets, const char *user, const char *password)
+{
+	if (!user)
+		return secrets;
+
+	char *pair = psprintf("%s:%s", user, password ? password : "");
+	StringInfoData encoded;
+
+	initStringInfo(&encoded);
+	text_append_base64(&encoded, pair, strlen(pair));
+	secrets = add_words(lappend(secrets, encoded.data), user, "", SHORTEST_IN_HEADER);
+	return add_words(secrets, password, "", 1);
+}
+
+List *
+masking_list_secrets(const HttpConfig *config)
+{
+	Url url = http_config_parse_url("url", config->url);
+	List *secrets = add_words(NIL, text_to_utf8(config->url), "/?&=", SHORTEST_IN_URL);
+	List *headers = headers_list(config->headers);
+	ListCell *cell;
+
+	secrets = add_login(secrets, url.user, url.password);
+	secrets = add_login(secrets, config->username ? text_to_utf8(config->username) : NULL,
+						config->password ? text_to_utf8(config->password) : NULL);
+	foreach(cell, headers)
+		secrets = add_words(secrets, ((Header *) lfirst(cell))->value, " ", SHORTEST_IN_HEADER);
+	return secrets;
+}
+
+static void
+mask(const char *secret, char *answer, size_t size)
+{
+	const char *end = answer + Min(size, MASKED_SIZE);
+	size_t length = strlen(secret);
+
+	for (char *at = answer; length > 0 && (at = memmem(at, end - at, secret, length)); at += length)
+		memset(at, '*', length);
+}
+
+void
+masking_apply(List *secrets, const HttpHeaders *sent, char *answer, size_t size)
+{
+	ListCell *cell;
+
+	for (int i = 0; i < sent->count; i++)
+		if (pg_strncasecmp(sent->nodes[i].data, AUTHORIZATION, strlen(AUTHORIZATION)) == 0)
+			mask(strrchr(sent->nodes[i].data, ' ') + 1, answer, size);
+	foreach(cell, secrets)
+		mask(lfirst(cell), answer, size);
+}
