@@ -58,6 +58,7 @@ finish(Request *request, const Report *report)
 
 	Assert(delivery->state == DELIVERY_IN_FLIGHT && delivery->channel->in_flight > 0);
 	delivery->channel->in_flight--;
+	dlist_delete(&delivery->in_channel);
 	finished++;
 	censored.error = erasure_censor(request, report);
 	outcome_apply(delivery, &censored);
@@ -204,6 +205,8 @@ submit(Sink *sink, Delivery *delivery, Instant now)
 	if (channel->batch_size > 1 && sink->breaker.state == BREAKER_CLOSED)
 		gather_batch(sink, delivery);
 	channel->in_flight++;
+	delivery->sent_at = now;
+	dlist_push_tail(&channel->sent, &delivery->in_channel);
 	if (delivery->request.kind == REQUEST_QUESTION)
 		verifier_ask(channel->config.verifier, &delivery->request);
 	else
@@ -217,6 +220,22 @@ count_requests(const Channel *channel, uint64 requests)
 	if (channel->config.driver->connects_per_request && channel->batch_size == 1 &&
 		!channel->config.verifier)
 		counts.divisible += requests;
+}
+
+/* A sink that is down has nothing to lose by a handover, and one of the leader's has none. */
+bool
+send_awaits_answer_since(Instant time)
+{
+	for (int i = 0; i < list_length(all_sinks); i++)
+	{
+		Channel *channel = sink_at(i)->channel;
+
+		if (channel && channel->in_flight > 0 && !channel->config.driver->leader_only &&
+			!breaker_is_down(&sink_at(i)->breaker) &&
+			dlist_head_element(Delivery, in_channel, &channel->sent)->sent_at <= time)
+			return true;
+	}
+	return false;
 }
 
 SendCounts

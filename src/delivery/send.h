@@ -13,6 +13,9 @@ extern void send_consider(Sink *sink);
 extern void send_forget(Sink *sink);
 extern Instant send_ready(void);
 
+/* Whether a handover would have to wait for a request that is at least that old. */
+extern bool send_awaits_answer_since(Instant time);
+
 /*
  * Messages sent, with each batch counted as full.  The divisible ones are those that a second
  * dispatcher would speed up: single HTTP requests.  Batches and brokers cost a dispatcher little

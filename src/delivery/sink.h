@@ -29,6 +29,7 @@ typedef struct Channel
 	void *connection;
 	int batch_size;
 	int in_flight;    /* requests; send.c counts them */
+	dlist_head sent;  /* their deliveries, the oldest first */
 	TokenBucket rate; /* send.c draws on it */
 } Channel;
 

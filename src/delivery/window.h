@@ -40,9 +40,11 @@ typedef struct Delivery
 	Message *message;
 	struct Sink *sink;
 	struct Channel *channel; /* while in flight */
-	dlist_node member;       /* of from_log or from_parked */
-	dlist_node in_line;      /* in ready, or in its key's queue */
-	KeyQueue *queue;         /* NULL if it need not wait for, or hold up, any other */
+	dlist_node in_channel;   /* while it leads a request in flight */
+	Instant sent_at;
+	dlist_node member;  /* of from_log or from_parked */
+	dlist_node in_line; /* in ready, or in its key's queue */
+	KeyQueue *queue;    /* NULL if it need not wait for, or hold up, any other */
 	DeliveryState state;
 	bool parked;   /* it was loaded from a parked row */
 	bool restored; /* from saved progress, so its real ordinal may be lower */

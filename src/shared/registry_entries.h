@@ -18,6 +18,7 @@ typedef struct Dispatcher
 	uint64 answered;
 	Instant halted; /* the followers' halt, once a follower has nothing in flight */
 	int load;       /* a follower's divisible load: see worker/load.h */
+	bool has_slow_request;
 
 	/* A leader's. */
 	TimestampTz earliest_scheduled;

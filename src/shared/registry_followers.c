@@ -109,22 +109,27 @@ registry_followers_have_halted(void)
 }
 
 void
-registry_publish_load(int divisible)
+registry_publish_load(int divisible, bool has_slow_request)
 {
 	lock_registry(LW_EXCLUSIVE);
 	own_entry->load = divisible;
+	own_entry->has_slow_request = has_slow_request;
 	unlock_registry();
 }
 
+/* Sets the flag if any follower has such a request, and otherwise leaves it. */
 int
-registry_followers_load(void)
+registry_followers_load(bool *has_slow_request)
 {
 	int sum = 0;
 
 	lock_registry(LW_SHARED);
 	for (int i = 0; i < max_worker_processes; i++)
 		if (is_follower(&registry->dispatchers[i]))
+		{
 			sum += registry->dispatchers[i].load;
+			*has_slow_request |= registry->dispatchers[i].has_slow_request;
+		}
 	unlock_registry();
 	return sum;
 }

@@ -21,6 +21,8 @@ autoscale_decide(Autoscale *state, AutoscaleInput input)
 	bool overloaded = input.leader_busy >= GROW_AT_BUSY &&
 					  input.divisible > GROW_AT_DIVISIBLE * input.dispatchers;
 
+	if (input.has_slow_request)
+		return input.dispatchers;
 	state->overloaded_samples = overloaded ? state->overloaded_samples + 1 : 0;
 	state->most_needed = Max(state->most_needed, needed);
 	if (state->overloaded_samples == SAMPLES_TO_GROW)

@@ -3,7 +3,8 @@
  * server state.
  *
  * A follower is added quickly, because a burst may last only seconds.  It is removed slowly, and
- * at half the load that would add it, because every change hands sinks over.
+ * at half the load that would add it, because every change hands sinks over.  A handover waits for
+ * the sink's requests, so nothing changes while one is slow: it would hold up all the other keys.
  */
 #ifndef WORKER_AUTOSCALE_H
 #define WORKER_AUTOSCALE_H
@@ -17,7 +18,8 @@ typedef struct AutoscaleInput
 	int dispatchers;
 	int most_dispatchers;
 	int leader_busy;
-	int divisible; /* of all dispatchers together */
+	int divisible;         /* of all dispatchers together */
+	bool has_slow_request; /* any of them */
 } AutoscaleInput;
 
 /* It starts as zeros. */

@@ -120,7 +120,7 @@ end_turn(bool may_work)
 	Load sample;
 
 	if (load_sample(&sample))
-		registry_publish_load(sample.divisible);
+		registry_publish_load(sample.divisible, sample.has_slow_request);
 	if (follower.halt != 0 && delivery_in_flight() == 0)
 		registry_note_halted(follower.halt);
 	registry_answer(follower.tickets.at[TICKET_DONE]);

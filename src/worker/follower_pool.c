@@ -76,9 +76,13 @@ wanted_size(int size, Instant now)
 	Load own;
 
 	if (load_sample(&own))
+	{
+		int divisible = own.divisible + registry_followers_load(&own.has_slow_request);
+
 		pool.automatic_size = autoscale_decide(
 			&pool.autoscale, (AutoscaleInput){now, size, Min(load_processors(), MAX_DISPATCHERS),
-											  own.busy, own.divisible + registry_followers_load()});
+											  own.busy, divisible, own.has_slow_request});
+	}
 	return setting_dispatchers > 0 ? setting_dispatchers : pool.automatic_size;
 }
 

@@ -9,6 +9,7 @@
 #include "worker/load.h"
 
 #define SAMPLE_INTERVAL MILLISECONDS(50)
+#define SLOW_REQUEST MILLISECONDS(500)
 
 /* A container's limit can change while the server runs. */
 #define RECOUNT_INTERVAL SECONDS(60)
@@ -41,6 +42,7 @@ load_sample(Load *load)
 
 	load->busy = (int) (100 * awake / elapsed);
 	load->divisible = (int) (100 * sending / elapsed * sent.divisible / Max(sent.all, 1));
+	load->has_slow_request = send_awaits_answer_since(now - SLOW_REQUEST);
 	sampled_at = now;
 	time_in_rounds = 0;
 	return true;

@@ -10,8 +10,9 @@
 /* As percentages of the time since the last sample. */
 typedef struct Load
 {
-	int busy;      /* not asleep */
-	int divisible; /* on requests that more dispatchers would divide: see delivery/send.h */
+	int busy;              /* not asleep */
+	int divisible;         /* on requests that more dispatchers would divide: see delivery/send.h */
+	bool has_slow_request; /* its sink would send nothing until that ends, if it were handed over */
 } Load;
 
 extern void load_note_round(Duration took);

@@ -19,11 +19,16 @@ my @secrets = map { 'whsec_' . encode_base64(sprintf('%032d', $_), '') } 1 .. 8;
 $node->http_sink('single', $receiver, secret => \@secrets, concurrency => 32, timeout => '1h');
 $node->http_sink('batched', $receiver, secret => \@secrets, format => 'batch', timeout => '1h');
 
-sub burst ($sink)
+sub enqueue_large ($sink)
 {
-	$node->sql(
+	return $node->sql(
 		"SELECT count(outbox_enqueue('$sink', jsonb_build_object('n', n, 'pad', repeat('x', 200000)), key => n::text))
 		 FROM generate_series(1, 300) n");
+}
+
+sub burst ($sink)
+{
+	enqueue_large($sink);
 	return $node->drain($sink);
 }
 
@@ -39,6 +44,16 @@ $node->restart;
 burst('batched');
 is(dispatchers(), 1, 'batches get no follower');
 is($node->sql(q{SELECT ok FROM saga_outbox.health WHERE check_name = 'worker_slots'}), 't', 'and health misses none');
+
+# A handover would wait for the request that hangs, and the sink's other keys with it.
+$node->http_sink('mixed', $receiver, secret => \@secrets, concurrency => 32, timeout => '1h');
+$receiver->rules({ key => 'hangs', fault => 'hang' });
+$node->enqueue('mixed', 0, key => 'hangs');
+$receiver->await_count('mixed', open => 1);
+$node->becomes(q{SELECT now() - min(enqueued_at) > '1s' FROM saga_outbox.messages WHERE key = 'hangs'}, 't', 'a request hangs');
+enqueue_large('mixed');
+eventually(sub { $receiver->count('mixed', 'accepted') }, 300, 'the other keys get past it under load');
+$receiver->recover;
 
 my $leader = $node->await_worker('dispatcher');
 my $bursts = 1;
