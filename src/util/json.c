@@ -15,6 +15,9 @@
 char *
 json_scalar_text(const JsonbValue *value)
 {
+	/* A member that is missing has no text either. */
+	if (!value)
+		return NULL;
 	switch (value->type)
 	{
 		case jbvString:

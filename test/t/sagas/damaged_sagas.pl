@@ -61,6 +61,8 @@ $node->ends($id{unknown_mail}, qr/^compensated: .* -a:succeeded/, 'so does a can
 
 $node->refuses("SELECT saga_resolve('$id{short_state}', 'by hand')",
 	qr/"state"/, 'whoever finishes one by hand must say which way');
+$node->refuses("SELECT saga_resolve('$id{short_state}', 'by hand', '{}')",
+	qr/"state"/, 'also if there is a result');
 $node->call('saga_resolve', $id{$_}, 'by hand', { state => 'Compensated' })
   for qw(short_state unknown_phase missing_target unknown_state);
 $node->ends($id{short_state}, 'compensated: a:succeeded set_aside resolved', 'and so ends it');
