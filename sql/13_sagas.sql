@@ -102,7 +102,7 @@ CREATE TABLE saga_outbox.saga_mail (
 	error_kind text,
 	news text, -- if it is about the attempt's message, and is no answer
 	message uuid,
-	definition_id integer -- of a signal or a reply: see src/saga/upgrade.h
+	definition_id integer -- of a signal or a reply: see src/saga/forwarding.h
 );
 CREATE INDEX saga_mail_due ON saga_outbox.saga_mail (owner, sent_at);
 CREATE INDEX saga_mail_saga ON saga_outbox.saga_mail (saga_id, sent_at);

@@ -10,9 +10,9 @@
 #include "saga/answer.h"
 #include "saga/coordinator.h"
 #include "saga/family.h"
+#include "saga/forwarding.h"
 #include "saga/mailbox.h"
 #include "saga/step_codec.h"
-#include "saga/upgrade.h"
 #include "undo/undo.h"
 #include "util/compat.h"
 #include "util/fault.h"
@@ -390,7 +390,12 @@ coordinator_deliver(Run *run, const Mail *mail)
 		return;
 	if (mail_is_for_another_version(mail, run->definition))
 	{
-		upgrade_forward_mail(run, mail);
+		Mail forwarded = *mail;
+
+		if (forwarding_readdress(run, &forwarded))
+			coordinator_deliver(run, &forwarded);
+		else
+			run_log(run, NO_STEP, 0, 0, "mail_dropped", "no step awaits it since the upgrade");
 		return;
 	}
 

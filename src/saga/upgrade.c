@@ -5,50 +5,6 @@
 #include "saga/mailbox.h"
 #include "saga/upgrade.h"
 
-/* A signal is known by its own name, and a reply by its step and op. */
-static bool
-takes_same_mail(const Step *old, Op old_op, const Step *new, Op op)
-{
-	const Target *was = &old->targets[old_op];
-	const Target *is = &new->targets[op];
-
-	if (was->kind == TARGET_SIGNAL)
-		return is->kind == TARGET_SIGNAL && pg_strcasecmp(was->name, is->name) == 0;
-	return is->await_reply && op == old_op && strcmp(old->name, new->name) == 0;
-}
-
-/* False if no step awaits it any more. */
-static bool
-readdress(const Run *run, Mail *mail)
-{
-	const Definition *old = definitions_get(mail->definition_id);
-
-	if (!mail_is_readable(mail, old))
-		return false;
-	for (int step = 0; step < run->definition->step_count; step++)
-		for (Op op = 0; op < OP_COUNT; op++)
-			if (takes_same_mail(&old->steps[mail->to.step], mail->to.op,
-								&run->definition->steps[step], op))
-			{
-				mail->to.step = step;
-				mail->to.op = op;
-				mail->definition_id = run->definition->id;
-				return true;
-			}
-	return false;
-}
-
-void
-upgrade_forward_mail(Run *run, const Mail *mail)
-{
-	Mail forwarded = *mail;
-
-	if (readdress(run, &forwarded))
-		coordinator_deliver(run, &forwarded);
-	else
-		run_log(run, NO_STEP, 0, 0, "mail_dropped", "no step awaits it since the upgrade");
-}
-
 /* Returns a list of Mail. */
 static List *
 take_early_replies(Run *run)
