@@ -4,6 +4,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -28,6 +29,19 @@ table_first_value(Oid table, Snapshot snapshot, Datum *value)
 	return found;
 }
 
+static Relation
+try_open_index(Relation table, const char *name)
+{
+	Oid found = get_relname_relid(name, RelationGetNamespace(table));
+	Relation index = OidIsValid(found) ? index_open(found, AccessShareLock) : NULL;
+
+	if (!index ||
+		(index->rd_index->indisvalid && index->rd_index->indrelid == RelationGetRelid(table)))
+		return index;
+	index_close(index, AccessShareLock);
+	return NULL;
+}
+
 /*
  * REINDEX CONCURRENTLY hands the name to a new index, and keeps the old one up to date until all
  * who had the table locked by then have finished.  So the name must be looked up under that lock.
@@ -35,20 +49,18 @@ table_first_value(Oid table, Snapshot snapshot, Datum *value)
 static Relation
 open_index_of(Relation table, const char *name)
 {
-	Oid tried = InvalidOid;
-	Oid found;
-
 	Assert(CheckRelationLockedByMe(table, AccessShareLock, true));
-	while (OidIsValid(found = get_relname_relid(name, RelationGetNamespace(table))) &&
-		   found != tried)
-	{
-		Relation index = index_open(found, AccessShareLock);
 
-		if (index->rd_index->indisvalid && index->rd_index->indrelid == RelationGetRelid(table))
-			return index;
-		index_close(index, AccessShareLock);
-		tried = found;
-	}
+	Relation index = try_open_index(table, name);
+
+	if (index)
+		return index;
+
+	/* Between that commit and its announcement, one cache can be from before it and one from after.
+	 */
+	InvalidateSystemCaches();
+	if ((index = try_open_index(table, name)))
+		return index;
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("table saga_outbox.%s has no valid index \"%s\"", RelationGetRelationName(table),
 				   name),
