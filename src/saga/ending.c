@@ -2,6 +2,7 @@
 
 #include "utils/timestamp.h"
 
+#include "drivers/postgres/call_traits.h"
 #include "saga/ending.h"
 #include "saga/mailbox.h"
 #include "saga/target.h"
@@ -97,6 +98,12 @@ has_code(const Ending *ending, const char *start)
 		   strncmp(ending->code, start, strlen(start)) == 0;
 }
 
+static bool
+found_no_slot(const Ending *ending)
+{
+	return ending->code && strcmp(ending->code, CODE_NO_SLOT) == 0;
+}
+
 static RetryPolicy
 policy_for(const Run *run, const Event *event, const Ending *ending)
 {
@@ -112,7 +119,7 @@ policy_for(const Run *run, const Event *event, const Ending *ending)
 		policy_fill(&policy, &(RetryPolicy){.max_backoff = MAX_BACKOFF_WITH_LOCKS});
 	policy_fill(&policy, &ending->policy);
 	policy_fill(&policy, &default_policy);
-	if (has_code(ending, "40") || has_code(ending, "55P03") ||
+	if (has_code(ending, "40") || has_code(ending, "55P03") || found_no_slot(ending) ||
 		(step->style == STYLE_TWO_PHASE && has_code(ending, "53200")))
 		policy.backoff = Min(policy.backoff, CONFLICT_BACKOFF);
 
@@ -135,6 +142,9 @@ ending_plan_retry(const Ending *ending, const Run *run, Event *event)
 	RetryPolicy policy = policy_for(run, event, ending);
 	Duration delay = policy_delay(&policy, step.attempts - step.forgiven);
 
+	/* One that has a slot does give up in the end, in case its wait is what keeps the others. */
+	event->forgiven =
+		found_no_slot(ending) && !machine_has_branch(run->definition, &run->progression);
 	event->max_attempts = ending->permanent ? 1 : policy.max_attempts;
 	event->due_at =
 		GetCurrentTimestamp() + Max(delay, Min(ending->retry_after, policy.max_backoff));

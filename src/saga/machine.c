@@ -93,6 +93,16 @@ machine_holds_locks(const Definition *definition, const Progression *saga)
 	return false;
 }
 
+/* Whether a two-phase step has been prepared, in a saga that is still running. */
+bool
+machine_has_branch(const Definition *definition, const Progression *saga)
+{
+	for (int i = 0; i < definition->step_count; i++)
+		if (definition->steps[i].style == STYLE_TWO_PHASE && saga->steps[i].phase == STEP_DONE)
+			return true;
+	return false;
+}
+
 bool
 machine_is_aborting(const Progression *saga)
 {
@@ -269,6 +279,7 @@ fail_attempt(const Definition *definition, Progression *saga, const Event *event
 						   !machine_only_goes_forward(definition, saga));
 
 	step->maybe_acted |= acting && (event->kind == EVENT_UNKNOWN || event->maybe_acted);
+	step->forgiven += event->forgiven && step->forgiven < step->attempts;
 	retry_or_give_up(definition, saga, event, event->due_at,
 					 refusal_counts || step->attempts - step->forgiven >= event->max_attempts);
 }

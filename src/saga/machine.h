@@ -78,7 +78,7 @@ typedef struct StepState
 	bool awaits_worker; /* the outstanding attempt is a job within its time; the caller sets it */
 	bool lacks_result;  /* its compensation waits for the action to be repeated */
 	int attempts;       /* of the current op */
-	int forgiven;       /* attempts before the last saga_retry() or the current poll */
+	int forgiven;       /* attempts that do not count, as those before saga_retry() or this poll */
 	int polls;          /* successes of the action whose results were not the awaited one */
 	int32 sink_id;      /* that has the outstanding attempt; the caller's to keep */
 	pg_uuid_t message;  /* the outstanding attempt's, or zeroes; the caller's too */
@@ -180,6 +180,7 @@ typedef struct Event
 	Duration by;        /* of an advance */
 	bool is_last;       /* of a poll: the step gives up, whatever the time */
 	int item_count;     /* of a listing */
+	bool forgiven;      /* of a failure: it does not count towards max_attempts */
 } Event;
 
 typedef enum CommandKind
@@ -232,6 +233,7 @@ extern bool machine_is_aborting(const Progression *saga);
 extern bool machine_has_decided_to_confirm(const Definition *definition, const Progression *saga);
 extern bool machine_only_goes_forward(const Definition *definition, const Progression *saga);
 extern bool machine_holds_locks(const Definition *definition, const Progression *saga);
+extern bool machine_has_branch(const Definition *definition, const Progression *saga);
 extern Op machine_op_for_person(const Definition *definition, const Progression *saga);
 extern int machine_step_that_may_hold_locks(const Definition *definition, const Progression *saga);
 extern Duration machine_next_wait(const Definition *definition, const Progression *saga,

@@ -243,6 +243,22 @@ shares_sink(const Attempt *attempt, Op op)
 	return other->kind == TARGET_SINK && strcmp(other->name, attempt->target->name) == 0;
 }
 
+/* For the rationing of prepared transactions: see drivers/postgres/slots.h. */
+static int
+two_phase_traits(const Attempt *attempt)
+{
+	const Run *run = attempt->run;
+	int traits = CALL_TWO_PHASE;
+
+	if (machine_has_branch(run->definition, &run->progression))
+		traits |= CALL_HAS_BRANCH;
+	for (int i = 0; i < run->definition->step_count; i++)
+		if (i != attempt->id.step && run->definition->steps[i].style == STYLE_TWO_PHASE &&
+			run->progression.steps[i].phase <= STEP_ACTING)
+			traits += CALL_BRANCH_TO_COME;
+	return traits;
+}
+
 static int
 traits_of(const Attempt *attempt)
 {
@@ -254,7 +270,7 @@ traits_of(const Attempt *attempt)
 		return CALL_CHECK_BACK;
 	return (shares_sink(attempt, OP_ACTION) ? CALL_SHARES_SINK : 0) | (tcc ? CALL_HAS_CONFIRM : 0) |
 		   (style == STYLE_UNDO && shares_sink(attempt, OP_COMPENSATION) ? CALL_UNDO : 0) |
-		   (style == STYLE_TWO_PHASE ? CALL_TWO_PHASE : 0) |
+		   (style == STYLE_TWO_PHASE ? two_phase_traits(attempt) : 0) |
 		   (machine_holds_locks(definition, &attempt->run->progression) ? CALL_HOLDS_LOCKS : 0) |
 		   (is_kept_off_locks(attempt) ? CALL_OFF_LOCKS : 0) |
 		   (definition->kind == DEFINES_TRANSACTION ? CALL_OF_BRANCH : 0);

@@ -176,7 +176,7 @@ call_once(Script *script, const Call *call, const char *context, const ScriptNam
 static char *
 two_phase_command(const char *command, const AttemptId *attempt)
 {
-	return psprintf("%s 'saga_outbox_%s_%d'", command, uuid_text(&attempt->saga),
+	return psprintf("%s '" BRANCH_NAME_PREFIX "%s_%d'", command, uuid_text(&attempt->saga),
 					attempt->step + 1);
 }
 

@@ -10,6 +10,9 @@
 #define MAX_SCRIPT_LENGTH 10
 #define MAX_SCRIPT_ARGUMENTS 8
 
+/* Of the prepared transactions of two-phase steps. */
+#define BRANCH_NAME_PREFIX "saga_outbox_"
+
 /* Names are quoted, and in UTF-8. */
 typedef struct ScriptNames
 {

@@ -7,6 +7,9 @@
  *                                                            ▲       a request        │
  *                                                            └────────────────────────┘
  *
+ * A request that prepares a transaction is WAITING before it is BUSY, until it has a slot (see
+ * slots.h).  Now and then one of those that wait is COUNTING the server's slots for all of them.
+ *
  * A connection is removed when it cannot be made, breaks, times out or has been idle for a while.
  * While it is CONNECTING a thread uses its memory and the sink's, so a time-out or a closed sink
  * only takes its request away.  It is removed once the thread has ended.
@@ -17,7 +20,9 @@
 #include "utils/memutils.h"
 
 #include "drivers/network.h"
+#include "drivers/postgres/call_traits.h"
 #include "drivers/postgres/pipeline.h"
+#include "drivers/postgres/slots.h"
 #include "util/event_loop.h"
 #include "util/text.h"
 #include "util/thread.h"
@@ -51,6 +56,8 @@ typedef struct PostgresSink
 typedef enum PooledState
 {
 	POOLED_CONNECTING,
+	POOLED_WAITING,
+	POOLED_COUNTING,
 	POOLED_BUSY,
 	POOLED_IDLE,
 } PooledState;
@@ -64,6 +71,8 @@ typedef struct PooledConnection
 	Instant deadline;
 	dlist_node of_all;
 	dlist_node of_idle;
+	dlist_node of_waiting; /* while it is waiting or counting */
+	SlotClaim slot;
 
 	/* The thread writes these. */
 	PGconn *connection;
@@ -81,6 +90,7 @@ static void on_timer(void);
 
 static EventSource source = {on_socket, on_timer};
 static dlist_head all_connections = DLIST_STATIC_INIT(all_connections);
+static dlist_head waiting = DLIST_STATIC_INIT(waiting);
 static PooledConnection *connections_by_fd[MAX_DESCRIPTORS];
 
 static const Option postgres_options[] = {
@@ -143,12 +153,22 @@ watch(PooledConnection *pooled, uint32 events)
 	pooled->watched = events;
 }
 
+static bool
+lacks_slot(PooledState state)
+{
+	return state == POOLED_WAITING || state == POOLED_COUNTING;
+}
+
 static void
 set_state(PooledConnection *pooled, PooledState state)
 {
 	Assert(state != POOLED_IDLE || !pooled->request);
 	if (pooled->state == POOLED_IDLE)
 		dlist_delete(&pooled->of_idle);
+	if (lacks_slot(state) && !lacks_slot(pooled->state))
+		dlist_push_tail(&waiting, &pooled->of_waiting);
+	if (!lacks_slot(state) && lacks_slot(pooled->state))
+		dlist_delete(&pooled->of_waiting);
 	pooled->state = state;
 	if (state != POOLED_IDLE)
 		return;
@@ -168,6 +188,9 @@ remove_connection(PooledConnection *pooled)
 	}
 	if (pooled->state == POOLED_IDLE)
 		dlist_delete(&pooled->of_idle);
+	if (lacks_slot(pooled->state))
+		dlist_delete(&pooled->of_waiting);
+	slots_end_claim(&pooled->slot, "");
 	dlist_delete(&pooled->of_all);
 	pfree(pooled);
 }
@@ -189,11 +212,23 @@ finish(PooledConnection *pooled, const Report *report)
 {
 	Request *request = take_request(pooled);
 
+	slots_end_claim(&pooled->slot, report->code);
 	if (request)
 		request->finish(request, report);
 }
 
 /* What has ended at once is left to the timer, as nothing may be finished from submit(). */
+static void
+run(PooledConnection *pooled, PooledState state, const Script *script)
+{
+	set_state(pooled, state);
+	pipeline_start(&pooled->pipeline, script);
+	watch(pooled, pipeline_advance(&pooled->pipeline));
+	set_deadline(pooled, pipeline_is_done(&pooled->pipeline)
+							 ? 0
+							 : clock_now() + script->timeout + TIMEOUT_GRACE);
+}
+
 static void
 start(PooledConnection *pooled, bool is_repeat)
 {
@@ -201,18 +236,97 @@ start(PooledConnection *pooled, bool is_repeat)
 	Script script = script_for(request, &pooled->sink->names, pooled->sink->timeout,
 							   is_repeat || request->in_doubt || request->out_of_turn);
 
-	set_state(pooled, POOLED_BUSY);
-	pipeline_start(&pooled->pipeline, &script);
-	watch(pooled, pipeline_advance(&pooled->pipeline));
-	set_deadline(pooled, pipeline_is_done(&pooled->pipeline)
-							 ? 0
-							 : clock_now() + script.timeout + TIMEOUT_GRACE);
+	run(pooled, POOLED_BUSY, &script);
+}
+
+/* Those that have waited longest go first. */
+static void
+serve_waiting(void)
+{
+	Instant now = clock_now();
+	dlist_mutable_iter each;
+
+	dlist_foreach_modify(each, &waiting)
+	{
+		PooledConnection *pooled = dlist_container(PooledConnection, of_waiting, each.cur);
+
+		if (pooled->state == POOLED_COUNTING)
+			continue;
+		if (slots_admit(&pooled->slot, now))
+			start(pooled, false);
+		else if (slots_count_at(&pooled->slot) > now)
+			set_deadline(pooled, slots_count_at(&pooled->slot));
+		else
+		{
+			Script count = slots_begin_count(&pooled->slot, pooled->sink->timeout, now);
+
+			run(pooled, POOLED_COUNTING, &count);
+		}
+	}
+}
+
+static void
+begin_request(PooledConnection *pooled)
+{
+	if (slots_claim(&pooled->slot, pooled->request, pooled->sink->timeout))
+	{
+		set_state(pooled, POOLED_WAITING);
+		serve_waiting();
+	}
+	else
+		start(pooled, false);
+}
+
+/* Only a new count shows that there is no slot, so only then does a request give up waiting. */
+static void
+take_count(PooledConnection *counter)
+{
+	Instant now = clock_now();
+	bool counted = slots_end_count(&counter->slot, counter->pipeline.report.answer, now);
+	dlist_mutable_iter each;
+
+	set_state(counter, POOLED_WAITING);
+	serve_waiting();
+	dlist_foreach_modify(each, &waiting)
+	{
+		PooledConnection *pooled = dlist_container(PooledConnection, of_waiting, each.cur);
+
+		if (!counted || pooled->state != POOLED_WAITING ||
+			pooled->slot.account != counter->slot.account || now < pooled->slot.gives_up_at)
+			continue;
+		finish(pooled, &(Report){OUTCOME_FAILED,
+								 "waited in vain for a free prepared transaction;"
+								 " raise max_prepared_transactions there",
+								 .no_effect = true, .code = CODE_NO_SLOT});
+		set_state(pooled, POOLED_IDLE);
+	}
+}
+
+/* False if the connection or the count has failed.  That ends the request, which was not sent. */
+static bool
+keep_waiting(PooledConnection *pooled)
+{
+	Report *report = &pooled->pipeline.report;
+
+	if (pooled->pipeline.broken || (pooled->state == POOLED_COUNTING && !report->answer))
+	{
+		const char *error = pooled->state == POOLED_COUNTING ? report->error : NULL;
+
+		*report =
+			(Report){OUTCOME_FAILED, error ? error : "the connection was lost", .no_effect = true};
+		return false;
+	}
+	if (pooled->state == POOLED_COUNTING)
+		take_count(pooled);
+	else
+		serve_waiting();
+	return true;
 }
 
 static void
 conclude_if_done(PooledConnection *pooled)
 {
-	if (!pipeline_is_done(&pooled->pipeline))
+	if (!pipeline_is_done(&pooled->pipeline) || (lacks_slot(pooled->state) && keep_waiting(pooled)))
 		return;
 	if (pooled->request && pooled->pipeline.met_repeat && !pooled->pipeline.broken)
 	{
@@ -303,7 +417,7 @@ on_connected(Errand *errand)
 	pipeline_open(&pooled->pipeline, pooled->connection, pooled->is_direct);
 	watch(pooled, EPOLLIN);
 	if (pooled->request)
-		start(pooled, false);
+		begin_request(pooled);
 	else
 		conclude_if_done(pooled);
 }
@@ -320,7 +434,7 @@ postgres_submit(void *connection, Request *request)
 
 		Assert(pooled->state == POOLED_IDLE && !pooled->request);
 		pooled->request = request;
-		start(pooled, false);
+		begin_request(pooled);
 		return;
 	}
 

@@ -126,13 +126,45 @@ is($node->saga_wait($id), 'completed', 'the saga goes on when that is mended');
 
 allow_prepared($north, 1);
 $holder = prepare_both();
-$id = $node->run_steps([ two_phase_step('a', 'north', max_attempts => 10_000) ]);
+$id = $node->run_steps([ two_phase_step('a', 'north', max_attempts => 1, timeout => '400ms') ]);
 $node->health_reports(
 	'prepared_transactions',
 	'max_prepared_transactions.*"north"',
 	'and one that has run out');
 $node->call('saga_cancel', $holder);
-is($node->saga_wait($id), 'completed', 'the saga goes on when there is room');
+is($node->saga_wait($id), 'completed', 'the saga goes on when there is room, with no attempt spent');
+
+# Two sinks lead to each server, and each has more connections than the server has slots.
+for my $each ($north, $south)
+{
+	allow_prepared($each, 6);
+	$each->sql(q{CREATE FUNCTION nothing(jsonb) RETURNS void LANGUAGE sql AS ''});
+	$node->link_to($each->name . $_, $each) for 1, 2;
+}
+
+sub branch ($sink, %options)
+{
+	return {
+		name => $sink,
+		action => { sink => $sink, function => 'nothing', max_attempts => 3 },
+		two_phase => JSON::PP::true,
+		%options };
+}
+
+my %crowds = (
+	'on one server' => [ [ map { branch($_) } qw(north1 north2) ] ],
+	'in parallel' => [ [ map { branch($_, after => []) } qw(north1 north2) ] ],
+	'in opposite orders' => [
+		[ map { branch($_) } qw(north1 south1 south2) ],
+		[ map { branch($_) } qw(south1 north1 north2) ] ]);
+for my $name (sort keys %crowds)
+{
+	my $last = $crowds{$name}->$#*;
+	$node->call('saga_define', "$name $_", $crowds{$name}[$_]) for 0 .. $last;
+	$node->sql("SELECT saga_start('$name ' || n, '{}') FROM generate_series(1, 30), generate_series(0, $last) n");
+	is($node->sql("SELECT DISTINCT saga_wait(id, '1 min') FROM saga_outbox.sagas WHERE name LIKE '$name %'"),
+		'completed', "sagas with branches $name take turns for too few slots");
+}
 
 $_->finish for $node, $north, $south;
 done_testing();
