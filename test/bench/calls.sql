@@ -1,4 +1,4 @@
--- What the calls of lib/calls.js work on. The sink "refused" is made by their row.
+-- What the calls of lib/calls.js work on. The sink "refused" and the source "shop" are made by their row.
 
 SELECT outbox_create_sink('live', 'notify', '{"channel": "orders", "payload": false}', '{order.*}');
 SELECT outbox_create_sink('pulled', 'pull', '{"backoff": "1h"}', '{job}');
@@ -15,6 +15,21 @@ SELECT saga_define('asking', '[{"name": "only", "action": {"publish": "question"
 SELECT saga_define('broken', '[
     {"name": "first", "action": {"sql": "succeed"}, "compensation": {"sql": "refuse"}, "max_attempts": 1},
     {"name": "second", "action": {"sql": "refuse"}}]');
+
+-- Returns the OID of a dropped role that has left an open transaction.
+CREATE FUNCTION abandon_work(leaver text) RETURNS oid LANGUAGE plpgsql AS $$
+DECLARE
+    role oid;
+BEGIN
+    EXECUTE format('CREATE ROLE %I LOGIN', leaver);
+    role := leaver::regrole;
+    PERFORM saga_outbox.grant_access(role::regrole, 'produce');
+    PERFORM set_config('role', leaver, true);
+    PERFORM saga_begin(timeout => '1 day');
+    RESET ROLE;
+    EXECUTE format('DROP OWNED BY %1$I; DROP ROLE %1$I', leaver);
+    RETURN role;
+END $$;
 
 CREATE FUNCTION change_in_global(gid uuid, first int, last int) RETURNS uuid
 BEGIN ATOMIC

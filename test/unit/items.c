@@ -4,14 +4,12 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
-
 #include "saga/machine.h"
+#include "search.h"
 #include "unit.h"
 
 #define MOST_ITEMS 3
 #define DEADLINE 100
-#define TABLE_SIZE (1 << 20)
 
 typedef struct Truth
 {
@@ -72,28 +70,12 @@ static Definition definition = {.steps = steps, .order = (int[]){0, 1}};
 static int each; /* the step with for_each */
 static int item_count;
 static int max_attempts;
-static struct
-{
-	uint64 hash;
-	int search;
-	bool on_path;
-} * seen;
-static int search;
-static long states;
 static unsigned endings;
 static long repeats_seen;
 static long late_successes;
 static long polls_given_up;
-static const char *fault;
 
 static void explore(const Moment *moment);
-
-static void
-require(bool holds, const char *rule)
-{
-	if (!holds && !fault)
-		fault = rule;
-}
 
 static StepState
 read_item(ItemStore *store, int task)
@@ -498,21 +480,11 @@ check_commands(const Moment *moment)
 static void
 explore(const Moment *moment)
 {
-	uint64 hash = hash_bytes_extended((const unsigned char *) moment, sizeof(Moment), 0);
-	uint64 at = hash % TABLE_SIZE;
+	Visit *visit = search_enter(moment, sizeof(Moment));
 	bool moved = false;
 
-	while (seen[at].search == search && seen[at].hash != hash)
-		at = (at + 1) % TABLE_SIZE;
-	if (seen[at].search == search || fault)
-	{
-		require(!seen[at].on_path, "each run ends: there is no cycle");
+	if (!visit)
 		return;
-	}
-	seen[at].hash = hash;
-	seen[at].search = search;
-	seen[at].on_path = true;
-	states++;
 	check_ending(moment);
 	check_repairs(moment);
 	if (!check_commands(moment))
@@ -525,7 +497,7 @@ explore(const Moment *moment)
 		moved |= offer(moment, (Event){EVENT_RESOLVE});
 		require(moved || saga_has_ended(moment->state), "each run ends: there is no dead end");
 	}
-	seen[at].on_path = false;
+	search_leave(visit);
 }
 
 static void
@@ -559,9 +531,9 @@ explore_definition(Neighbour neighbour, int options, TargetKind kind, int max_pa
 	Progression saga = view(&start, &store, &zeroes);
 
 	machine_start(&definition, &saga, 0);
-	search++;
+	search_next_machine();
 	explore(&start);
-	if (fault)
+	if (search.fault)
 		printf("# neighbour %d, options 0x%x, kind %d, %d of %d items at a time\n", neighbour,
 			   options, kind, max_parallel, item_count);
 }
@@ -588,7 +560,8 @@ explore_options(Neighbour neighbour, int items, int max_parallel, int attempts, 
 	item_count = items;
 	max_attempts = attempts;
 	for (int options = 0; options <= ANY_OPTION; options++)
-		for (const TargetKind *kind = kinds; kind < kinds + lengthof(kinds) && !fault; kind++)
+		for (const TargetKind *kind = kinds; kind < kinds + lengthof(kinds) && !search.fault;
+			 kind++)
 			if (!(options & ~allowed) && can_be_defined(options, *kind) &&
 				!(*kind == TARGET_PUBLISH && options & POLLS))
 				explore_definition(neighbour, options, *kind, max_parallel);
@@ -597,7 +570,7 @@ explore_options(Neighbour neighbour, int items, int max_parallel, int attempts, 
 void
 test_items(void)
 {
-	seen = palloc0(TABLE_SIZE * sizeof(*seen));
+	search_reset();
 	for (Neighbour neighbour = ALONE; neighbour <= STEP_BESIDE; neighbour++)
 	{
 		explore_options(neighbour, 0, 1, 1, ANY_OPTION);
@@ -609,10 +582,11 @@ test_items(void)
 	explore_options(ALONE, 3, 2, 1, CONTINUES);
 	explore_options(ALONE, 2, 2, 2, 0);
 
-	printf("# %d definitions with items, %ld states\n", search, states);
-	check(!fault, fault ? fault : "every rule holds in every reachable state of a step's items");
+	printf("# %d definitions with items, %ld states\n", search.machines, search.states);
+	check(!search.fault, search.fault
+							 ? search.fault
+							 : "every rule holds in every reachable state of a step's items");
 	check(endings == (1U << SAGA_ABANDONED) - 1 && repeats_seen > 0 && late_successes > 0 &&
 			  polls_given_up > 0,
 		  "and the search reaches each state, repeated actions, late replies and last polls");
-	pfree(seen);
 }

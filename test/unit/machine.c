@@ -4,15 +4,13 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
-
 #include "saga/machine.h"
+#include "search.h"
 #include "unit.h"
 
 #define STEPS 4
 #define MAX_ATTEMPTS 2
 #define DEADLINE 100
-#define TABLE_SIZE (1 << 20)
 
 /* Attempts begin at the first of these times, and end at 0 or when a step that polls gives up. */
 #define STARTED_AT (-10)
@@ -42,18 +40,8 @@ typedef struct Moment
 	Truth truth[STEPS];
 } Moment;
 
-typedef struct Entry
-{
-	uint64 hash;
-	int search;
-	bool on_path;
-} Entry;
-
 static Step steps[STEPS];
 static Definition definition = {.steps = steps, .order = (int[]){0, 1, 2, 3}};
-static Entry *seen;
-static int search;
-static long states;
 static unsigned endings;
 static long repeats_seen;
 static int needing_results; /* a bit for each step whose compensation needs its result */
@@ -61,16 +49,8 @@ static int polling;         /* likewise, for each step with "until" */
 static int continuing;      /* and with "on_failure": "continue" */
 static long polls_given_up;
 static long undone_on_completion;
-static const char *fault;
 
 static void explore(const Moment *moment);
-
-static void
-require(bool holds, const char *rule)
-{
-	if (!holds && !fault)
-		fault = rule;
-}
 
 static bool
 depends_on(int step, int other)
@@ -464,22 +444,13 @@ offer_withdrawal(const Moment *moment)
 static void
 explore(const Moment *moment)
 {
-	uint64 hash = hash_bytes_extended((const unsigned char *) moment, sizeof(Moment), 0);
-	uint64 at = hash % TABLE_SIZE;
+	Visit *visit = search_enter(moment, sizeof(Moment));
 	bool moved = false;
 
-	while (seen[at].search == search && seen[at].hash != hash)
-		at = (at + 1) % TABLE_SIZE;
-	if (seen[at].search == search || fault)
-	{
-		require(!seen[at].on_path, "each run ends: there is no cycle");
+	if (!visit)
 		return;
-	}
-	seen[at] = (Entry){hash, search, true};
-	states++;
-
 	check_state(moment);
-	if (definition.step_count <= 2 || states % 16 == 0)
+	if (definition.step_count <= 2 || search.states % 16 == 0)
 	{
 		check_abandon(moment);
 		check_upgrade(moment);
@@ -492,7 +463,7 @@ explore(const Moment *moment)
 	 */
 	if (offer_withdrawal(moment) && definition.step_count > 2)
 	{
-		seen[at].on_path = false;
+		search_leave(visit);
 		return;
 	}
 	for (int step = 0; step < definition.step_count; step++)
@@ -504,7 +475,7 @@ explore(const Moment *moment)
 		offer(moment, (Event){EVENT_RETRY});
 	moved |= offer(moment, (Event){EVENT_RESOLVE});
 	require(moved || saga_has_ended(moment->state), "each run ends: there is no dead end");
-	seen[at].on_path = false;
+	search_leave(visit);
 }
 
 /* A wait for a lock can only lead to the state in which other sagas start, or to an end. */
@@ -547,7 +518,7 @@ explore_definition(void)
 
 	machine_start(&definition, &saga, 0);
 	check_wait_for_lock(&start);
-	search++;
+	search_next_machine();
 	explore(&start);
 }
 
@@ -675,7 +646,7 @@ test_machine(void)
 {
 	const int diamond = 0x1 | 0x1 << 1 | 0x6 << 3;
 
-	seen = palloc0(TABLE_SIZE * sizeof(Entry));
+	search_reset();
 	for (int count = 1; count <= 3; count++)
 		for (int edges = 0; edges < 1 << (count * (count - 1) / 2); edges++)
 			for (int kinds = 0; kinds < 1 << (2 * count); kinds++)
@@ -685,12 +656,12 @@ test_machine(void)
 	explore_repeats();
 	explore_polls_and_failures();
 
-	printf("# %d definitions, %ld states\n", search, states);
-	check(!fault, fault ? fault : "every rule holds in every reachable state of a saga");
+	printf("# %d definitions, %ld states\n", search.machines, search.states);
+	check(!search.fault,
+		  search.fault ? search.fault : "every rule holds in every reachable state of a saga");
 	check(endings == (1U << (SAGA_ABANDONED + 1)) - 1,
 		  "and the search reaches each of a saga's states");
 	check(repeats_seen > 0, "and actions that are repeated for their results");
 	check(polls_given_up > 0, "and polls that are given up");
 	check(undone_on_completion > 0, "and completed sagas that have undone a step that failed");
-	pfree(seen);
 }

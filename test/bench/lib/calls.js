@@ -24,6 +24,9 @@ const DELAY = `outbox_enqueue('order.paid', '{}', deliver_at => now() + '1 day')
 const CREATE_SINK = `outbox_create_sink('extra', 'notify', '{"channel": "extra"}', '{extra}')`;
 const DROP_SINK = `outbox_drop_sink('extra')`;
 const DEAD = '(SELECT id FROM saga_outbox.dead_letters ORDER BY id OFFSET :i % 20 LIMIT 1)';
+const CREATE_SOURCE = `outbox_create_source('extra', 'postgres', (SELECT options FROM shop))`;
+const DROP_SOURCE = `outbox_drop_source('extra')`;
+const REJECTED = '(SELECT id FROM saga_outbox.source_dead_letters ORDER BY place OFFSET :i % 20 LIMIT 1)';
 const LEASE = `(SELECT id FROM outbox_lease('pulled', 1, '1 hour'))`;
 const HALF = `outbox_prepare('order.paid', '{}', '{"sql": "succeed"}', '1 day')`;
 const BRANCH = `'{"confirm": {"sql": "succeed"}}'`;
@@ -85,6 +88,21 @@ export const CALLS = {
     ready: `outbox_wait('live')`,
     call: `outbox_redact(key => 'call-' || :i) = 1`,
   },
+
+  outbox_adopt: { given: `abandon_work('leaver_' || :i)`, call: 'outbox_adopt(current_user::regrole) = 1' },
+
+  outbox_create_source: { call: CREATE_SOURCE, check: found('sources', `name = 'extra'`), after: DROP_SOURCE },
+  outbox_alter_source: {
+    call: `outbox_alter_source('shop', jsonb_build_object('batch_size', :i))`,
+    check: found('sources', `name = 'shop' AND (options -> 'batch_size')::int = :i`),
+  },
+  outbox_drop_source: {
+    given: CREATE_SOURCE,
+    call: DROP_SOURCE,
+    check: `NOT ${found('sources', `name = 'extra'`)}`,
+  },
+  outbox_retry_source: { given: REJECTED, call: `outbox_retry_source('shop', :x) = 1` },
+  outbox_discard_source: { given: REJECTED, call: `outbox_discard_source('shop', :x) = 1` },
 
   'outbox_read, 100': { call: '(SELECT count(*) FROM outbox_read()) = 100' },
   'outbox_read, a topic with none': { call: `(SELECT count(*) FROM outbox_read(topics => '{none}')) = 0` },
@@ -178,6 +196,12 @@ export const CALLS = {
   'deliveries, all dead': { call: `${whole('deliveries', `WHERE status = 'dead'`)} > 0` },
   'dead_letters, by id': { given: DEAD, ...byId('dead_letters') },
   'dead_letters, 50': page('dead_letters'),
+  'attempts, by id': { given: DEAD, ...byId('attempts') },
+  'attempts, 50': page('attempts'),
+  backfills: { call: `${whole('backfills', '')} = 1` },
+  sources: { call: `${whole('sources', '')} = 1` },
+  'source_dead_letters, by id': { given: REJECTED, ...byId('source_dead_letters') },
+  'source_dead_letters, 50': page('source_dead_letters'),
   'sagas, by id': { given: ENDED, ...byId('sagas') },
   'sagas, by key': { call: `${whole('sagas', `WHERE key = 'ended-1'`)} = 1` },
   'sagas, by name and key': { call: `${whole('sagas', `WHERE name = 'quick' AND key = 'ended-1'`)} = 1` },

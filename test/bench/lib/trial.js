@@ -36,6 +36,8 @@ import { Receiver } from './receiver.js';
  * @property {import('./receiver.js').ReceiverOptions} [receiver] the senders follow its
  *   certificate and secret
  * @property {object} [sink] further options of the extension's sink
+ * @property {object} [source] further options of its source
+ * @property {string} [schema] the SQL that makes a source's table, if it is not the producer's
  * @property {object} [relay] further options of programs/relay.js
  * @property {import('./sagas.js').Plan} [plan] what a saga does
  * @property {object} [request] further members of the targets of its HTTP steps

@@ -19,6 +19,7 @@
 
 #define MAX_SERIAL (1 << 26)
 #define SERIAL_LABEL "\"n\":"
+#define FORM_SERIAL_LABEL "n="
 #define STEP_PREFIX "POST /events/"
 #define SERIALS_PER_STEP (MAX_SERIAL / 10)
 
@@ -116,14 +117,12 @@ step_of(const char *head)
 }
 
 static void
-record_message(const char *head, const char *message, double now)
+record_serial(const char *head, int64_t n, Arrival arrival)
 {
-	int64_t n = number_after(message, SERIAL_LABEL);
 	int64_t serial = step_of(head) * SERIALS_PER_STEP + n;
-	Arrival arrival = {now, (double) number_after(message, "\"at\":")};
 
 	if (n < 0 || serial < 0 || serial >= MAX_SERIAL)
-		errx(EXIT_FAILURE, "serial number out of range in: %.1000s", message);
+		errx(EXIT_FAILURE, "serial number %ld is out of range", (long) n);
 	accepted++;
 	if (seen[serial / CHAR_BIT] & (1U << (serial % CHAR_BIT)))
 		return;
@@ -132,6 +131,13 @@ record_message(const char *head, const char *message, double now)
 	check_place(head, n);
 	if (fwrite(&arrival, sizeof(arrival), 1, arrivals) != 1)
 		err(EXIT_FAILURE, "cannot record an arrival");
+}
+
+static void
+record_message(const char *head, const char *message, double now)
+{
+	record_serial(head, number_after(message, SERIAL_LABEL),
+				  (Arrival){now, (double) number_after(message, "\"at\":")});
 }
 
 void
@@ -143,13 +149,13 @@ ledger_record(const char *head, const char *body, long body_bytes)
 		errx(EXIT_FAILURE, "a body has %ld bytes", body_bytes);
 	if (expected.secret != NULL && accepted % SIGNATURE_SAMPLE == 0)
 		check_signature(head, body);
-	if (body[0] != '[')
-	{
+	if (strncmp(body, FORM_SERIAL_LABEL, strlen(FORM_SERIAL_LABEL)) == 0)
+		record_serial(head, number_after(body, FORM_SERIAL_LABEL), (Arrival){now, 0});
+	else if (body[0] != '[' && body[body_bytes - 1] != '\n')
 		record_message(head, body, now);
-		return;
-	}
-	for (const char *next = body; (next = strstr(next + 1, SERIAL_LABEL)) != NULL;)
-		record_message(head, next, now);
+	else
+		for (const char *next = body; (next = strstr(next + 1, SERIAL_LABEL)) != NULL;)
+			record_message(head, next, now);
 }
 
 /* Flush the file, and print "DISTINCT ACCEPTED CPU_MICROSECONDS". */

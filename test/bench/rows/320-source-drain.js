@@ -4,24 +4,12 @@ import { formatNumber } from '../lib/report.js';
 import { scaled } from '../lib/scale.js';
 import { KEYS } from '../lib/trial.js';
 import { relay } from '../sides/relay.js';
+import { drainFromFirstArrival } from '../sides/source.js';
 
 const CASES = [
   { what: '100 messages a request', batchSize: 100, messages: scaled(400_000), times: 2 },
   { what: 'one message a request', messages: scaled(200_000), times: 1 },
 ];
-
-/**
- * A source can take most of a backlog during the warm-up that other drains leave out, so this
- * counts from the first arrival.
- * @param {import('../lib/trial.js').Trial} trial
- * @param {number} count
- * @returns {Promise<number>} messages a second
- */
-async function drain(trial, count) {
-  await trial.enqueue(count);
-  await trial.startDelivery();
-  return (count * 1e6) / (await trial.receiver.expect(count)).spanMicros();
-}
 
 export default () =>
   onManagedServer(async function* sourceDrain(compare) {
@@ -29,7 +17,7 @@ export default () =>
       yield {
         title: `Drain another server's backlog of ${formatNumber(messages)}, ${what}`,
         unit: 'msg/s',
-        figures: await compare({ batchSize, keys: KEYS }, (trial) => drain(trial, messages)),
+        figures: await compare({ batchSize, keys: KEYS }, (trial) => drainFromFirstArrival(trial, messages)),
         headline: `Through a source, ${what}, beside the relay`,
         target: { bound: 'at least', times, of: relay },
       };

@@ -2,22 +2,24 @@
 // not wait for the disk, which would hide the differences.
 import { readFileSync } from 'node:fs';
 import { CALLS } from '../lib/calls.js';
-import { scalar } from '../lib/database.js';
+import { scalar, withConnection } from '../lib/database.js';
 import { formatNumber } from '../lib/report.js';
 import { scaled } from '../lib/scale.js';
 import { elapsed, percentile } from '../lib/statistics.js';
 import { runTrial } from '../lib/trial.js';
 import { waitFor } from '../lib/wait.js';
 import { product } from '../sides/product.js';
+import { INSTALL } from '../sides/source.js';
 
 const FIXTURE = readFileSync(new URL('../calls.sql', import.meta.url), 'utf8');
 const BATCH = 100;
 const [SMALL, LARGE] = [BATCH, scaled(500) * BATCH];
 const BROKEN_SAGAS = 50;
+const SHOP = 'shop';
 const REPEATS = 5;
 const POLL_MS = 2;
 const SETTLED = `
-  SELECT (SELECT count(*) FROM saga_outbox.dead_letters) = $1 AND outbox_wait('live')
+  SELECT (SELECT count(*) FROM saga_outbox.dead_letters) = 2 * $1 AND outbox_wait('live')
     AND (SELECT count(*) FROM saga_outbox.sagas WHERE state IN ('completed', 'compensation_failed')) = $1 + ${BROKEN_SAGAS}`;
 // The schema saga_outbox has the internal ones.
 const PUBLIC_FUNCTIONS = `
@@ -34,11 +36,29 @@ const side = {
 };
 
 /**
+ * Makes a source whose rows all become dead letters, since they start a saga that is not defined.
+ * @param {import('pg').Client} db
+ * @param {number} size
+ */
+async function addSource(db, size) {
+  await db.query(`CREATE DATABASE ${SHOP}`);
+  await withConnection(SHOP, (shop) =>
+    shop.query(`${INSTALL}; SELECT count(saga_start('undefined')) FROM generate_series(1, ${size})`),
+  );
+  const conninfo = `host=${process.env.PGHOST} dbname=${SHOP} user=${process.env.PGUSER}`;
+  await db.query('CREATE TABLE shop AS SELECT $1::jsonb AS options', [{ conninfo }]);
+  await db.query(`SELECT outbox_create_source('shop', 'postgres', options) FROM shop`);
+}
+
+/**
  * @param {import('../lib/trial.js').Trial} trial
  * @param {number} size
  */
 async function populate(trial, size) {
   const { db } = trial;
+  await addSource(db, size);
+  await db.query(`SELECT outbox_capture('stock', 'change')`);
+  await db.query(`CALL outbox_backfill('stock', 'change')`);
   await db.query(`SELECT saga_start('broken') FROM generate_series(1, ${BROKEN_SAGAS})`);
   for (let last = BATCH; last <= size; last += BATCH) {
     await db.query('CALL populate($1, $2)', [last - BATCH + 1, last]);
@@ -89,7 +109,9 @@ async function measure(trial, size) {
 
 /** @returns {AsyncGenerator<import('../lib/report.js').Result>} */
 export default async function* calls() {
-  const run = (size) => runTrial(side, { receiver: { refuseFrom: 1 } }, (trial) => measure(trial, size));
+  const dropShop = () => withConnection('postgres', (db) => db.query(`DROP DATABASE IF EXISTS ${SHOP} WITH (FORCE)`));
+  const run = (size) =>
+    runTrial(side, { receiver: { refuseFrom: 1 } }, (trial) => measure(trial, size)).finally(dropShop);
   const [small, large] = [await run(SMALL), await run(LARGE)];
   const line = (name) => {
     const [few, many] = [small.times.get(name), large.times.get(name)];

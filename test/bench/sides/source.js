@@ -5,7 +5,7 @@ import { withConnection } from '../lib/database.js';
 import { DATABASE, runTrial } from '../lib/trial.js';
 import { product } from './product.js';
 
-const INSTALL = readFileSync(new URL('../../../sql/producer/install.sql', import.meta.url), 'utf8');
+export const INSTALL = readFileSync(new URL('../../../sql/producer/install.sql', import.meta.url), 'utf8');
 const OWN_DATABASE = 'intake';
 
 /**
@@ -24,17 +24,17 @@ export function sourceOn(host) {
     enqueueAll: product.enqueueAll,
 
     async install(trial) {
-      await trial.db.query(INSTALL);
+      await trial.db.query(trial.options.schema ?? INSTALL);
       await administer(`CREATE DATABASE ${OWN_DATABASE}`);
       await use((db) => product.install({ ...trial, db }));
     },
 
-    start: () =>
+    start: ({ options }) =>
       use(async (db) => {
         const conninfo = `host=${process.env.PGHOST} dbname=${DATABASE} user=${process.env.PGUSER}`;
         await db.query('CHECKPOINT');
         await product.start({ db });
-        await db.query(`SELECT outbox_create_source('shop', 'postgres', $1)`, [{ conninfo }]);
+        await db.query(`SELECT outbox_create_source('shop', 'postgres', $1)`, [{ conninfo, ...options.source }]);
       }),
 
     run: (...args) =>
@@ -42,4 +42,17 @@ export function sourceOn(host) {
         administer(`DROP DATABASE IF EXISTS ${OWN_DATABASE} WITH (FORCE)`),
       ),
   };
+}
+
+/**
+ * A source can take most of a backlog during the warm-up that other drains leave out, so this
+ * counts from the first arrival.
+ * @param {import('../lib/trial.js').Trial} trial
+ * @param {number} count
+ * @returns {Promise<number>} messages a second
+ */
+export async function drainFromFirstArrival(trial, count) {
+  await trial.enqueue(count);
+  await trial.startDelivery();
+  return (count * 1e6) / (await trial.receiver.expect(count)).spanMicros();
 }
