@@ -2,6 +2,7 @@
 
 #include "miscadmin.h"
 #include "utils/formatting.h"
+#include "utils/memutils.h"
 
 #include "drivers/http/headers.h"
 #include "drivers/http/request.h"
@@ -147,14 +148,25 @@ static void
 append_escaped(StringInfo out, const char *text, bool in_url)
 {
 	static const char digits[] = "0123456789ABCDEF";
+	const char *utf8 = text_to_utf8(text);
 
-	for (const unsigned char *c = (const unsigned char *) text_to_utf8(text); *c; c++)
-		if (!IS_HIGHBIT_SET(*c) && (isalnum(*c) || strchr("-._~", *c)))
-			appendStringInfoCharMacro(out, (char) *c);
-		else if (*c == ' ' && !in_url)
-			appendStringInfoCharMacro(out, '+');
+	enlargeStringInfo(out, (int) Min(3 * strlen(utf8), MaxAllocSize));
+
+	char *end = out->data + out->len;
+
+	for (unsigned char c; (c = *utf8++);)
+		if (!IS_HIGHBIT_SET(c) && (isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~'))
+			*end++ = (char) c;
+		else if (c == ' ' && !in_url)
+			*end++ = '+';
 		else
-			appendBinaryStringInfo(out, (char[]){'%', digits[*c >> 4], digits[*c & 0xf]}, 3);
+		{
+			*end++ = '%';
+			*end++ = digits[c >> 4];
+			*end++ = digits[c & 0xf];
+		}
+	*end = '\0';
+	out->len = (int) (end - out->data);
 }
 
 /* An empty segment would turn a request for one thing into a request for its whole collection. */

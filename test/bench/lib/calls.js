@@ -23,7 +23,7 @@ const ENQUEUE = `outbox_enqueue('order.paid', bench_payload(:i))`;
 const DELAY = `outbox_enqueue('order.paid', '{}', deliver_at => now() + '1 day')`;
 const CREATE_SINK = `outbox_create_sink('extra', 'notify', '{"channel": "extra"}', '{extra}')`;
 const DROP_SINK = `outbox_drop_sink('extra')`;
-const DEAD = '(SELECT id FROM saga_outbox.dead_letters ORDER BY id OFFSET :i % 20 LIMIT 1)';
+const DEAD = `(SELECT id FROM saga_outbox.dead_letters WHERE sink = 'refused' ORDER BY id OFFSET :i % 20 LIMIT 1)`;
 const CREATE_SOURCE = `outbox_create_source('extra', 'postgres', (SELECT options FROM shop))`;
 const DROP_SOURCE = `outbox_drop_source('extra')`;
 const REJECTED = '(SELECT id FROM saga_outbox.source_dead_letters ORDER BY place OFFSET :i % 20 LIMIT 1)';

@@ -2,7 +2,7 @@
 import { compareOptions } from '../lib/options.js';
 import { Remote } from '../lib/remote.js';
 import { scaled } from '../lib/scale.js';
-import { KEYS, TOPIC } from '../lib/trial.js';
+import { KEYS } from '../lib/trial.js';
 import { relay, SCHEMA } from '../sides/relay.js';
 import { drainFromFirstArrival, sourceOn } from '../sides/source.js';
 
@@ -17,7 +17,7 @@ const DEBEZIUM = `
 
 /** @type {(trial: import('../lib/trial.js').Trial, relation: string) => Promise<unknown>} */
 const insertEvents = ({ db }, relation) =>
-  db.query(`INSERT INTO outboxevent (aggregatetype, aggregateid, payload) SELECT '${TOPIC}', key, payload FROM ${relation}`);
+  db.query(`INSERT INTO outboxevent (aggregatetype, aggregateid, payload) SELECT 'paid', key, payload FROM ${relation}`);
 
 /** @returns {AsyncGenerator<import('../lib/report.js').Result>} */
 export default function sourceOptions() {
@@ -28,7 +28,7 @@ export default function sourceOptions() {
     options: { source: options, schema },
     enqueueAll,
   });
-  const debezium = { layout: 'debezium', topic_prefix: '', columns: { order: 'position' } };
+  const debezium = { layout: 'debezium', topic_prefix: 'order.', columns: { order: 'position' } };
   const variants = [
     variant("the producer's table", {}),
     variant('  with batch_size 500', { batch_size: 500 }),

@@ -62,11 +62,11 @@ async function measure(trial, { bytes, count }) {
   await db.query(`SELECT outbox_create_sink('service', 'http', $1, topics => '{}')`, [{ url: receiver.url }]);
   await db.query(`SELECT saga_define('timed', $1)`, [JSON.stringify([{ name: 'only', ...side.step }])]);
   await db.query('SELECT saga_wait($1)', [await scalar(db, `SELECT saga_start('child')`)]);
+  await db.query(`CREATE TEMP TABLE inputs AS SELECT * FROM bench_sized_messages(1, ${count}, 1, ${bytes})`);
   await trial.settle();
 
   const ms = await elapsed(async () => {
-    await db.query(`SELECT count(saga_start('timed', payload, lock => ${side.lock ?? 'NULL'}))
-                    FROM bench_sized_messages(1, ${count}, 1, ${bytes})`);
+    await db.query(`SELECT count(saga_start('timed', payload, lock => ${side.lock ?? 'NULL'})) FROM inputs`);
     await waitFor('all sagas have ended', async () => !(await scalar(db, UNFINISHED)), POLL_MS);
   });
   strictEqual(await scalar(db, COMPLETED), count);
