@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/array.h"
 #include "utils/fmgrprotos.h"
 #include "utils/timestamp.h"
 
@@ -139,6 +140,27 @@ message_is_known(const pg_uuid_t *id, PayloadForm form, NullableDatum payload)
 				errmsg("another message has the id %s", uuid_text(id)));
 	SPI_freetuptable(SPI_tuptable);
 	return known;
+}
+
+bool
+intake_may_know_messages(const PGresult *rows)
+{
+	static Statement query = {
+		"SELECT FROM saga_outbox.log WHERE delayed_id = ANY ($1)"
+		" UNION ALL SELECT FROM saga_outbox.scheduled WHERE slot = ANY ($1)"
+		" UNION ALL SELECT FROM saga_outbox.parked WHERE id = ANY ($1)"
+		" UNION ALL SELECT FROM unnest($1) id GROUP BY id HAVING count(*) > 1 LIMIT 1",
+		{UUIDARRAYOID}};
+	ArrayBuildState *ids = initArrayResult(UUIDOID, CurrentMemoryContext, false);
+
+	for (int row = 0; row < PQntuples(rows); row++)
+	{
+		Field id = field_of(rows, row, FIELD_ID);
+
+		if (id.size == UUID_LEN)
+			accumArrayResult(ids, PointerGetDatum(id.bytes), false, UUIDOID, CurrentMemoryContext);
+	}
+	return query_run(&query, ARGUMENTS(argument(makeArrayResult(ids, CurrentMemoryContext)))) > 0;
 }
 
 static void

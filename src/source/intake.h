@@ -8,4 +8,7 @@
  */
 extern void intake_apply(const Arrival *arrival, bool may_be_repeat);
 
+/* False if all ids in a batch of messages are new and different, so that none needs a look-up. */
+extern bool intake_may_know_messages(const PGresult *rows);
+
 #endif

@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "source/engine.h"
+#include "source/intake.h"
 #include "source/sources.h"
 #include "source/status.h"
 #include "source/store.h"
@@ -265,8 +266,10 @@ serve(Source *source, bool running, Instant now)
 
 	if (batch)
 	{
-		tally = store_batch(source->id, batch,
-							source->progress.may_repeat || source->remote.layout.ids_can_repeat);
+		bool may_repeat = source->progress.may_repeat ||
+						  (source->remote.layout.ids_can_repeat && intake_may_know_messages(batch));
+
+		tally = store_batch(source->id, batch, may_repeat);
 		engine_note_stored(source, clock_now());
 		FAULT_POINT("source_stored");
 	}

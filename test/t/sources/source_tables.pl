@@ -81,6 +81,12 @@ subtest "Debezium's table" => sub {
 	$node->becomes(q{SELECT id, last_error FROM saga_outbox.dead_letters WHERE source = 'events'},
 		"${id}1|another message has the id ${id}1", 'an id that comes again with another payload is a dead letter');
 	is($node->sql(q{SELECT count(*) FROM saga_outbox.messages WHERE topic = 'outbox.event.Order'}), 3, 'and a repeat is dropped');
+
+	$managed->becomes('SELECT count(*) FROM outboxevent', 0, 'both rows leave the table');
+	$node->sql("SELECT outbox_discard_source('events', '${id}1')");
+	there('BEGIN;' . $event->(7, q{'3'}) . $event->(7, q{'3'}) . 'COMMIT');
+	$managed->becomes('SELECT count(*) FROM outboxevent', 0, 'and so do two with one new id in one batch');
+	is($node->sql("SELECT count(*) FROM saga_outbox.messages WHERE id = '${id}7'"), 1, 'which make one message');
 };
 
 subtest 'odd names and types' => sub {
