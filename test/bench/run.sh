@@ -60,6 +60,10 @@ read -ra libcurl < <(pkg-config --cflags --libs libcurl)
 compile curl_loop "${libcurl[@]}"
 compile receiver "$bench/programs/ledger.c" -lssl -lcrypto
 compile slow_fsync.so -shared -fPIC
+if pkg-config --exists librabbitmq; then
+	read -ra librabbitmq < <(pkg-config --cflags --libs librabbitmq)
+	compile amqp_load "${librabbitmq[@]}"
+fi
 
 # Thousands of sinks have a connection each.
 ulimit -Sn "$(ulimit -Hn)"

@@ -5,12 +5,13 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, openSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { drainByCount } from './backlog.js';
 import { Program } from './program.js';
 import { formatNumber } from './report.js';
-import { alternate, median } from './statistics.js';
+import { alternate, median, select } from './statistics.js';
 import { KEYS, runTrial } from './trial.js';
+import { processSeconds } from './workers.js';
 import { HOST, USER } from '../programs/outlets/broker.js';
 import { installPaused, product } from '../sides/product.js';
 import { relay } from '../sides/relay.js';
@@ -36,6 +37,7 @@ import { relay } from '../sides/relay.js';
  * @property {(place: Place, messages: number) => string[]} [tool] a command that sends the lines of
  *   its input, or as many messages like them
  * @property {boolean} [forgets] whether it keeps only the latest messages
+ * @property {boolean} [showsLoad] whether to report how busy its process was during the extension's drain
  */
 
 const TOOL_INPUT = join(tmpdir(), 'payloads');
@@ -80,10 +82,10 @@ async function verify({ messages, forgets }, side, destination) {
 /**
  * @param {Broker} broker
  * @param {import('./trial.js').Side} side
- * @param {Place} place
- * @returns {Promise<number>} messages a second
+ * @param {Place & {pid: number}} place
+ * @returns {Promise<{rate: number, busy: number}>} messages a second, and the broker's share of one core
  */
-async function measure(broker, side, place) {
+async function measure(broker, side, { pid, ...place }) {
   const { kind, messages } = broker;
   const login = { url: `${HOST}:${place.port}`, username: USER, password: place.password };
   const options = {
@@ -91,10 +93,17 @@ async function measure(broker, side, place) {
     relay: { outlet: kind, ...place },
   };
   const destination = await broker.create(place);
+  let first, last;
+  async function arrived() {
+    const count = await destination.count();
+    last = { at: performance.now() / 1000, cpu: broker.showsLoad ? processSeconds(pid) : 0 };
+    if (count > 0) first ??= last;
+    return count;
+  }
   try {
-    const rate = await runTrial(side, options, (trial) => drainByCount(trial, messages, destination.count));
+    const rate = await runTrial(side, options, (trial) => drainByCount(trial, messages, arrived));
     await verify(broker, side, destination);
-    return rate;
+    return { rate, busy: (last.cpu - first.cpu) / (last.at - first.at) };
   } finally {
     await destination.remove();
   }
@@ -125,16 +134,19 @@ export async function compareBroker(broker) {
   const sink = { ...product, install: ({ db, options }) => installPaused(db, kind, options.sink) };
   const peer = { ...relay, name: `relay, ${broker.client}` };
   const command = (place) => broker.tool(place, messages);
-  const tools = broker.tool ? [toolSide(command(address)[0], command)] : [];
+  const tools = broker.tool ? [toolSide(basename(command(address)[0]), command)] : [];
   const sides = [sink, peer, ...tools];
-  const figures = await alternate(sides, (side, round) =>
+  const samples = await alternate(sides, (side, round) =>
     measure(broker, side, { ...address, destination: `orders_${sides.indexOf(side)}_${round}` }),
   ).finally(() => server.stop());
+  const figures = select(samples, (sample) => sample.rate);
+  const loads = select(samples, (sample) => sample.busy);
+  const load = broker.showsLoad ? `, which used ${Math.round(100 * median(loads, sink))}% of a core` : '';
 
   // Where twice the relay is more than the broker takes, its own tool sets the target.
   const [target] = [{ times: 2, of: peer }, ...tools.map((of) => ({ times: 0.8, of }))].sort(
     (a, b) => a.times * median(figures, a.of) - b.times * median(figures, b.of),
   );
   const headline = `Backlog to ${name}, beside ${target.of.name}`;
-  return { title, unit: 'msg/s', figures, headline, target: { bound: 'at least', ...target } };
+  return { title: title + load, unit: 'msg/s', figures, headline, target: { bound: 'at least', ...target } };
 }

@@ -1,8 +1,10 @@
 // The extension's background workers, seen from outside.
 import { readFileSync } from 'node:fs';
-import { cpus } from 'node:os';
 import { scalar } from './database.js';
 import { waitFor } from './wait.js';
+
+// The unit of the times in /proc.
+const TICKS_PER_SECOND = 100;
 
 const PIDS = `
   SELECT array_agg(pid) FROM pg_stat_activity
@@ -36,8 +38,22 @@ export function cpuSeconds(pid) {
   return parseInt(readFileSync(`/proc/${pid}/schedstat`, 'utf8'), 10) / 1e9;
 }
 
-/** @returns {number} the time that all cores together have spent working, for any process */
+/**
+ * @param {number} pid
+ * @returns {number} the time that all its threads have spent on cores
+ */
+export function processSeconds(pid) {
+  const afterName = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1);
+  const [user, system] = afterName.split(' ').slice(11).map(Number);
+  return (user + system) / TICKS_PER_SECOND;
+}
+
+/**
+ * Node's own figures leave out soft interrupts, in which the kernel does much of its networking.
+ * @returns {number} the time that all cores together have spent working, for any process
+ */
 export function busySeconds() {
-  const busy = ({ times: { user, nice, sys, irq } }) => user + nice + sys + irq;
-  return cpus().reduce((sum, core) => sum + busy(core), 0) / 1000;
+  const ticks = readFileSync('/proc/stat', 'utf8').match(/\d+/g).map(Number);
+  const [user, nice, system, , , irq, softirq] = ticks;
+  return (user + nice + system + irq + softirq) / TICKS_PER_SECOND;
 }

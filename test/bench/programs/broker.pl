@@ -1,7 +1,7 @@
 #!/usr/bin/env perl
 # Runs one of the brokers that the tests use, until its input ends or it is signalled.
 #
-# Usage: broker.pl CLASS      such as Redis. It prints the port and the password, as JSON.
+# Usage: broker.pl CLASS      such as Redis. It prints the port, the password and the process id, as JSON.
 use strict;
 use warnings;
 
@@ -30,6 +30,7 @@ load $class;
 my $broker = $class->new;
 
 # The proxy in front of Kafka's mock, which adds logins, would be the limit.
-print {$answers} encode_json({ port => 0 + ($broker->{mock_port} // $broker->{port}), password => $broker->password }), "\n";
+my $port = $broker->{mock_port} // $broker->{port};
+print {$answers} encode_json({ port => 0 + $port, password => $broker->password, pid => $broker->{pid} }), "\n";
 close $answers;
 1 while readline STDIN;

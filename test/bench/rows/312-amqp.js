@@ -1,8 +1,12 @@
-// A backlog into a durable queue of RabbitMQ. Debian packages no load tool for it.
+// A backlog into a durable queue of RabbitMQ.
+import { fileURLToPath } from 'node:url';
 import { compareBroker } from '../lib/brokers.js';
 import { scaled } from '../lib/scale.js';
 import { waitFor } from '../lib/wait.js';
 import { open } from '../programs/outlets/amqp.js';
+import { HOST, USER } from '../programs/outlets/broker.js';
+
+const TOOL = fileURLToPath(new URL('../programs/amqp_load', import.meta.url));
 
 /** @type {import('../lib/brokers.js').Broker['create']} */
 async function create(place) {
@@ -32,5 +36,7 @@ export default async function* amqp() {
     messages: scaled(60_000, 10_000),
     sinkOptions: (queue) => ({ routing_key: queue }),
     create,
+    tool: ({ port, password, destination }) => [TOOL, HOST, `${port}`, USER, password, destination],
+    showsLoad: true,
   });
 }
