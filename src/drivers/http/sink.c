@@ -341,7 +341,7 @@ set_url(Exchange *exchange, Call call)
 		url = dtm_url(url, request);
 	if (exchange->sink->headers.aws)
 		url = aws_canonical_url(url);
-	curl_easy_setopt(exchange->transfer.handle, CURLOPT_URL, url);
+	http_target_set_url(&exchange->sink->target, &exchange->transfer, url);
 	curl_easy_setopt(exchange->transfer.handle, CURLOPT_CUSTOMREQUEST, call.method);
 	http_transfer_set_timeout(&exchange->transfer,
 							  call.timeout > 0 ? call.timeout : exchange->sink->facts.timeout);

@@ -3,6 +3,24 @@
 #include "drivers/http/target.h"
 #include "drivers/network.h"
 
+static void
+free_parsed_url(void *parsed)
+{
+	curl_url_cleanup(parsed);
+}
+
+/* It lasts as long as the current memory context.  NULL if libcurl cannot parse it. */
+static CURLU *
+parse_once(const char *url)
+{
+	MemoryContextCallback *cleanup = palloc(sizeof(MemoryContextCallback));
+	CURLU *parsed = curl_url();
+
+	*cleanup = (MemoryContextCallback){free_parsed_url, parsed};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, cleanup);
+	return curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK ? parsed : NULL;
+}
+
 /* A proxy resolves the name itself, so behind one the address rule can check only the name. */
 HttpTarget
 http_target_make(const HttpConfig *config, const char *url, Reach reach)
@@ -12,10 +30,13 @@ http_target_make(const HttpConfig *config, const char *url, Reach reach)
 
 	if (refusal)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s", refusal));
-	return (HttpTarget){
-		config, url,
-		config->proxy ? http_config_parse_url("proxy", config->proxy).host : parts.host,
-		strcmp(parts.scheme, "https") == 0 ? palloc0(sizeof(HttpReuse)) : NULL, reach};
+	return (HttpTarget){config,
+						url,
+						parse_once(url),
+						config->proxy ? http_config_parse_url("proxy", config->proxy).host
+									  : parts.host,
+						strcmp(parts.scheme, "https") == 0 ? palloc0(sizeof(HttpReuse)) : NULL,
+						reach};
 }
 
 static void
@@ -44,13 +65,24 @@ configure_tls(CURL *handle, const HttpConfig *config)
 	curl_easy_setopt(handle, CURLOPT_PIPEWAIT, 1L);
 }
 
+/* Given text, libcurl parses it for every request.  Its versions differ in which option prevails.
+ */
+void
+http_target_set_url(const HttpTarget *target, HttpTransfer *transfer, const char *url)
+{
+	CURLU *parsed = url == target->url ? target->parsed_url : NULL;
+
+	curl_easy_setopt(transfer->handle, CURLOPT_CURLU, parsed);
+	curl_easy_setopt(transfer->handle, CURLOPT_URL, parsed ? NULL : url);
+}
+
 void
 http_target_prepare(const HttpTarget *target, HttpTransfer *transfer)
 {
 	const HttpConfig *config = target->config;
 
 	http_transfer_prepare(transfer, target->first_hop, target->reach);
-	curl_easy_setopt(transfer->handle, CURLOPT_URL, target->url);
+	http_target_set_url(target, transfer, target->url);
 	http_reuse_configure(transfer->handle, config->ca_file || config->cert_file);
 	transfer->reuse = target->reuse;
 	if (config->version == HTTP_VERSION_1_1)
@@ -58,8 +90,7 @@ http_target_prepare(const HttpTarget *target, HttpTransfer *transfer)
 
 	/* Neither of these may come from the environment. */
 	curl_easy_setopt(transfer->handle, CURLOPT_PROXY, config->proxy ? config->proxy : "");
-	if (config->proxy)
-		curl_easy_setopt(transfer->handle, CURLOPT_NOPROXY, "");
+	curl_easy_setopt(transfer->handle, CURLOPT_NOPROXY, "");
 	if (config->proxy && config->ca_file)
 		curl_easy_setopt(transfer->handle, CURLOPT_PROXY_CAINFO, config->ca_file);
 	if (target->reuse)

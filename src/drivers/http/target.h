@@ -9,6 +9,7 @@ typedef struct HttpTarget
 {
 	const HttpConfig *config;
 	const char *url;
+	CURLU *parsed_url;     /* shared by its transfers, which only read it */
 	const char *first_hop; /* the host, or the proxy's */
 	HttpReuse *reuse;      /* NULL without TLS */
 	Reach reach;
@@ -17,5 +18,8 @@ typedef struct HttpTarget
 /* The URL is the sink's own, or its token service's. */
 extern HttpTarget http_target_make(const HttpConfig *config, const char *url, Reach reach);
 extern void http_target_prepare(const HttpTarget *target, HttpTransfer *transfer);
+
+/* For the next requests of a prepared transfer: the target's own URL, or one made from it. */
+extern void http_target_set_url(const HttpTarget *target, HttpTransfer *transfer, const char *url);
 
 #endif
