@@ -380,6 +380,28 @@ digest_of(Jsonb *json)
 							   PointerGetDatum(cstring_to_text_with_len(text.data, text.len)));
 }
 
+/*
+ * Nearly every key is new, and SQL would make such a start half as costly again.  Looking first
+ * keeps a repeated start from leaving a dead row, and from waiting for the disk.
+ */
+static bool
+try_to_claim_new_key(Datum name, Datum key, const pg_uuid_t *id, Datum digest)
+{
+	ScanKeyData keys[] = {key_equal(1, F_TEXTEQ, name), key_equal(2, F_TEXTEQ, key)};
+	NullableDatum columns[] = {argument(UUIDPGetDatum(id)),
+							   argument(digest),
+							   {.isnull = true},
+							   argument(name),
+							   argument(key),
+							   {.isnull = true}};
+	SnapshotData dirty;
+
+	InitDirtySnapshot(dirty);
+	return !table_find_row(catalog()->saga_keys, "saga_keys_pkey", &dirty, keys, lengthof(keys),
+						   NULL, NULL, 0) &&
+		   table_try_insert_row(catalog()->saga_keys, columns, lengthof(columns));
+}
+
 /* For a new run: its own id, or that of the saga that has its name and key already. */
 const pg_uuid_t *
 run_claim_key(const Run *run)
@@ -388,10 +410,15 @@ run_claim_key(const Run *run)
 	if (!run->key)
 		return &run->id;
 
+	Datum name = CStringGetTextDatum(run->plan ? "" : run->definition->name);
+	Datum key = CStringGetTextDatum(run->key);
+	Datum digest = digest_of(DatumGetJsonbP(run->input));
+
+	if (try_to_claim_new_key(name, key, &run->id, digest))
+		return &run->id;
+
 	const pg_uuid_t *first = DatumGetUUIDP(OidFunctionCall4(
-		catalog_function("claim_saga_key"),
-		CStringGetTextDatum(run->plan ? "" : run->definition->name), CStringGetTextDatum(run->key),
-		UUIDPGetDatum(&run->id), digest_of(DatumGetJsonbP(run->input))));
+		catalog_function("claim_saga_key"), name, key, UUIDPGetDatum(&run->id), digest));
 
 	return uuids_equal(first, &run->id) ? &run->id : first;
 }

@@ -17,6 +17,7 @@
 
 extern void table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *columns,
 							int count);
+extern bool table_try_insert_row(Oid table, const NullableDatum *columns, int count);
 extern void table_delete_row(Oid table, ItemPointer row);
 extern bool table_try_delete_row(Oid table, ItemPointer row);
 extern void table_check_width(Relation table, int count);

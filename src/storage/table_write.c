@@ -7,6 +7,7 @@
 #include "catalog/pg_am.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
 #include "storage/catalog.h"
@@ -23,6 +24,12 @@ typedef enum Membership
 	INDEX_SKIPS_ROW,
 	INDEX_NEEDS_EXECUTOR,
 } Membership;
+
+typedef struct OpenIndexes
+{
+	Relation indexes[MAX_PLAIN_INDEXES];
+	int count;
+} OpenIndexes;
 
 /* A one-row statement of the executor. */
 typedef struct Change
@@ -71,19 +78,64 @@ check_index(Relation index, const TupleTableSlot *row)
 	return membership;
 }
 
-/* For an update, a full index page is first cleared of old versions, and only then split. */
 static void
-add_index_entry(Relation table, Relation index, TupleTableSlot *row, bool is_update)
+close_indexes(OpenIndexes *open)
 {
-	IndexInfo info = {.type = T_IndexInfo, .ii_Context = CurrentMemoryContext};
-	Datum values[INDEX_MAX_KEYS];
-	bool nulls[INDEX_MAX_KEYS];
+	while (open->count > 0)
+		index_close(open->indexes[--open->count], NoLock);
+}
 
-	for (int i = 0; i < index->rd_index->indnatts; i++)
-		values[i] = slot_getattr(row, index->rd_index->indkey.values[i], &nulls[i]);
-	index_insert(index, values, nulls, &row->tts_tid, table,
-				 index->rd_index->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, is_update,
-				 &info);
+/* Opens those that take the row.  False, with none open, if one needs the executor. */
+static bool
+open_plain_indexes(Relation table, const TupleTableSlot *row, OpenIndexes *open)
+{
+	List *oids = RelationGetIndexList(table);
+	bool plain = list_length(oids) <= MAX_PLAIN_INDEXES;
+
+	open->count = 0;
+	for (int i = 0; plain && i < list_length(oids); i++)
+	{
+		Relation index = index_open(list_nth_oid(oids, i), RowExclusiveLock);
+		Membership membership = check_index(index, row);
+
+		if (membership == INDEX_TAKES_ROW)
+			open->indexes[open->count++] = index;
+		else
+			index_close(index, NoLock);
+		plain = membership != INDEX_NEEDS_EXECUTOR;
+	}
+	list_free(oids);
+	if (!plain)
+		close_indexes(open);
+	return plain;
+}
+
+/*
+ * For an update, a full index page is first cleared of old versions, and only then split.  False
+ * if UNIQUE_CHECK_PARTIAL has found what may be a duplicate.
+ */
+static bool
+add_index_entries(Relation table, const OpenIndexes *open, TupleTableSlot *row, bool is_update,
+				  IndexUniqueCheck check)
+{
+	bool unique = true;
+
+	for (int i = 0; i < open->count; i++)
+	{
+		const FormData_pg_index *facts = open->indexes[i]->rd_index;
+		IndexInfo info = {.type = T_IndexInfo, .ii_Context = CurrentMemoryContext};
+		bool checked = facts->indisunique;
+		Datum values[INDEX_MAX_KEYS];
+		bool nulls[INDEX_MAX_KEYS];
+
+		for (int column = 0; column < facts->indnatts; column++)
+			values[column] = slot_getattr(row, facts->indkey.values[column], &nulls[column]);
+		if (!index_insert(open->indexes[i], values, nulls, &row->tts_tid, table,
+						  checked ? check : UNIQUE_CHECK_NO, is_update, &info) &&
+			checked)
+			unique = false;
+	}
+	return unique;
 }
 
 /* False for a HOT update, which needs no index entries. */
@@ -103,38 +155,29 @@ write_tuple(Relation table, const ItemPointerData *old, TupleTableSlot *row)
 	return updates == COMPAT_UPDATE_ALL_INDEXES;
 }
 
+static bool
+has_triggers_or_checks(Relation table, bool is_update)
+{
+	const TriggerDesc *triggers = table->trigdesc;
+	const TupleConstr *constraints = RelationGetDescr(table)->constr;
+
+	return (triggers &&
+			(is_update ? triggers->trig_update_after_row : triggers->trig_insert_after_row)) ||
+		   (constraints && constraints->num_check > 0);
+}
+
 /* Setting up the executor costs more than the write, and a table as we made it needs none. */
 static bool
 try_plain_write(Relation table, const ItemPointerData *old, TupleTableSlot *row)
 {
-	const TriggerDesc *triggers = table->trigdesc;
-	const TupleConstr *constraints = RelationGetDescr(table)->constr;
-	List *oids = RelationGetIndexList(table);
-	Relation indexes[MAX_PLAIN_INDEXES];
-	Membership memberships[MAX_PLAIN_INDEXES];
-	int opened = 0;
-	bool plain =
-		list_length(oids) <= MAX_PLAIN_INDEXES &&
-		!(triggers && (old ? triggers->trig_update_after_row : triggers->trig_insert_after_row)) &&
-		!(constraints && constraints->num_check > 0);
+	OpenIndexes open;
 
-	for (; plain && opened < list_length(oids); opened++)
-	{
-		indexes[opened] = index_open(list_nth_oid(oids, opened), RowExclusiveLock);
-		memberships[opened] = check_index(indexes[opened], row);
-		plain = memberships[opened] != INDEX_NEEDS_EXECUTOR;
-	}
-
-	bool needs_entries = plain && write_tuple(table, old, row);
-
-	for (int i = 0; i < opened; i++)
-	{
-		if (needs_entries && memberships[i] == INDEX_TAKES_ROW)
-			add_index_entry(table, indexes[i], row, old != NULL);
-		index_close(indexes[i], NoLock);
-	}
-	list_free(oids);
-	return plain;
+	if (has_triggers_or_checks(table, old != NULL) || !open_plain_indexes(table, row, &open))
+		return false;
+	if (write_tuple(table, old, row))
+		(void) add_index_entries(table, &open, row, old != NULL, UNIQUE_CHECK_YES);
+	close_indexes(&open);
+	return true;
 }
 
 static Change
@@ -208,26 +251,68 @@ open_for_writing(Oid table)
 	return relation;
 }
 
-/* Inserts a row, or replaces the one at "old", which others must have been kept from changing. */
-void
-table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *columns, int count)
+static TupleTableSlot *
+make_row(Relation table, const NullableDatum *columns, int count)
 {
-	Relation relation = open_for_writing(table);
+	table_check_width(table, count);
 
-	table_check_width(relation, count);
-
-	TupleTableSlot *row = MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsVirtual);
+	TupleTableSlot *row = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual);
 
 	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
 	{
 		row->tts_values[i] = columns[i].value;
 		row->tts_isnull[i] = columns[i].isnull;
 	}
-	ExecStoreVirtualTuple(row);
+	return ExecStoreVirtualTuple(row);
+}
+
+/* Inserts a row, or replaces the one at "old", which others must have been kept from changing. */
+void
+table_write_row(Oid table, const ItemPointerData *old, const NullableDatum *columns, int count)
+{
+	Relation relation = open_for_writing(table);
+	TupleTableSlot *row = make_row(relation, columns, count);
+
 	if (!try_plain_write(relation, old, row))
 		write_through_executor(relation, old, row);
 	ExecDropSingleTupleTableSlot(row);
 	table_close(relation, NoLock);
+}
+
+/* This is the protocol of ON CONFLICT: whoever meets the row meanwhile waits for the token. */
+static bool
+insert_speculatively(Relation table, const OpenIndexes *open, TupleTableSlot *row)
+{
+	TransactionId xid = GetCurrentTransactionId();
+	uint32 token = SpeculativeInsertionLockAcquire(xid);
+
+	table_tuple_insert_speculative(table, row, GetCurrentCommandId(true), 0, NULL, token);
+
+	bool unique = add_index_entries(table, open, row, false, UNIQUE_CHECK_PARTIAL);
+
+	table_tuple_complete_speculative(table, row, token, unique);
+	SpeculativeInsertionLockRelease(xid);
+	return unique;
+}
+
+/*
+ * False, with nothing inserted, if another row may have the same key or the table needs the
+ * executor.  The caller then uses SQL, which waits for the rival and minds the isolation level.
+ */
+bool
+table_try_insert_row(Oid table, const NullableDatum *columns, int count)
+{
+	Relation relation = open_for_writing(table);
+	TupleTableSlot *row = make_row(relation, columns, count);
+	OpenIndexes open = {0};
+	bool inserted = !has_triggers_or_checks(relation, false) &&
+					open_plain_indexes(relation, row, &open) &&
+					insert_speculatively(relation, &open, row);
+
+	close_indexes(&open);
+	ExecDropSingleTupleTableSlot(row);
+	table_close(relation, NoLock);
+	return inserted;
 }
 
 static void

@@ -24,7 +24,7 @@ BEGIN;
 INSERT INTO orders DEFAULT VALUES RETURNING id \gset
 SELECT outbox_enqueue('t', to_jsonb(:id), key => 'k' || :client_id), outbox_enqueue('t', to_jsonb(-:id), deliver_at => now() + '20ms');
 UPDATE orders SET saga = saga_start('s', jsonb_build_object(
-	'a', 'INSERT INTO public.stock VALUES (' || id || ')', 'b', CASE WHEN id % 2 = 0 THEN 'SELECT public.fail()' ELSE '' END)) WHERE id = :id;
+	'a', 'INSERT INTO public.stock VALUES (' || id || ')', 'b', CASE WHEN id % 2 = 0 THEN 'SELECT public.fail()' ELSE '' END), id::text) WHERE id = :id;
 COMMIT;
 SCRIPT
 
@@ -46,9 +46,10 @@ sub under_load ($name, $maintain)
 	my $count = orders();
 	$node->becomes('SELECT count(*), count(DISTINCT value) FROM handled', join('|', (2 * $count) x 2), "$name: each message runs once");
 	$node->becomes(
-		q{SELECT count(*) FROM orders o JOIN saga_outbox.sagas s ON s.id = saga LEFT JOIN stock k ON k.id = o.id
+		q{SELECT count(*) FROM orders o JOIN saga_outbox.sagas s ON s.id = saga_find('s', o.id::text) AND s.id = saga
+		  LEFT JOIN stock k ON k.id = o.id
 		  WHERE (state, k.id IS NULL) = (CASE WHEN o.id % 2 = 0 THEN 'compensated' ELSE 'completed' END, o.id % 2 = 0)},
-		$count, "$name: each saga ends as it should");
+		$count, "$name: each saga has its key, and ends as it should");
 	return is($node->sql(q{SELECT count(*) FROM saga_outbox.undo_log}), 0, "$name: no image is left");
 }
 
@@ -65,7 +66,8 @@ under_load(
 	'further indexes',
 	sub {
 		$node->sql("CREATE INDEX CONCURRENTLY ON saga_outbox.$_")
-		  for 'log_0 (topic)', 'log_0 (key) WHERE is_json', 'saga_entries (lower(step))', 'saga_runs USING brin (started_at)';
+		  for 'log_0 (topic)', 'log_0 (key) WHERE is_json', 'saga_entries (lower(step))', 'saga_keys (lower(key))',
+		  'saga_runs USING brin (started_at)';
 	});
 is( $node->sql(q{SET enable_seqscan = off; SELECT count(*) FROM saga_outbox.log_0 WHERE key >= 'k' AND is_json}),
 	orders(), 'those are kept up to date');
@@ -77,7 +79,7 @@ SKIP:
 	$node->sql('CREATE EXTENSION pg_repack');
 	my $file = q{SELECT pg_relation_filenode('saga_outbox.log_0')};
 	my $before = $node->sql($file);
-	my @tables = map { "--table=saga_outbox.$_" } qw(log_0 batches scheduled receipts saga_runs saga_entries undo_images);
+	my @tables = map { "--table=saga_outbox.$_" } qw(log_0 batches scheduled receipts saga_runs saga_entries saga_keys undo_images);
 	under_load('pg_repack', sub { $node->command_ok([ 'pg_repack', @tables, '--table=stock', 'postgres' ], 'pg_repack succeeds') });
 	isnt($node->sql($file), $before, 'it has rewritten the log');
 

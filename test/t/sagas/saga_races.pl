@@ -95,5 +95,15 @@ is(
 	($node->sql(q{SELECT id FROM saga_outbox.sagas WHERE key = 'once'}) . "\n") x 3,
 	'sessions that start one key get one saga');
 
+# Every four starts in a row have one key, so some find it free and then meet a rival's row.
+$node->define('crowd', [ { name => 'a', action => { sleep => '1h' } } ]);
+$node->sql('CREATE SEQUENCE starts MINVALUE 0; CREATE TABLE started (key bigint, id uuid)');
+$node->pgbench(
+	'--no-vacuum --client=4 --jobs=4 --transactions=100',
+	0, [qr{processed: 400/400}], [qr/^$/],
+	'starts that race for a key do not fail',
+	{ crowd => q{INSERT INTO started SELECT n / 4, saga_start('crowd', '{}', (n / 4)::text) FROM nextval('starts') n} });
+is($node->sql('SELECT count(DISTINCT key), count(DISTINCT id) FROM started'), '100|100', 'and each key has one saga');
+
 $node->finish;
 done_testing();
