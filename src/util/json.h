@@ -40,6 +40,7 @@ typedef struct JsonMember
 
 /* Of two members with one key, the later stands. */
 extern Jsonb *json_object_of(const JsonMember *members, int count);
+extern Jsonb *json_object_of_pairs(const JsonbValue *items, int count);
 extern Jsonb *json_array_of(const JsonbValue *elements, int count);
 
 /*

@@ -94,21 +94,27 @@ compare_keys(const Child *a, const Child *b)
 }
 
 static int
-compare_pairs(const void *first, const void *second)
+compare_pairs(const Pair *a, const Pair *b)
 {
-	const Pair *a = first;
-	const Pair *b = second;
 	int order = compare_keys(&a->key, &b->key);
 
 	return order != 0 ? order : a->place - b->place;
 }
+
+/* The server's qsort() would swap them byte by byte. */
+#define ST_SORT sort_pairs
+#define ST_ELEMENT_TYPE Pair
+#define ST_COMPARE(a, b) compare_pairs(a, b)
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 static Container
 lay_out_pairs(Pair *pairs, int count)
 {
 	int kept = 0;
 
-	qsort(pairs, count, sizeof(Pair), compare_pairs);
+	sort_pairs(pairs, count);
 	for (int i = 0; i < count; i++)
 		if (i == count - 1 || compare_keys(&pairs[i].key, &pairs[i + 1].key) != 0)
 			pairs[kept++] = pairs[i];
@@ -176,6 +182,17 @@ Jsonb *
 json_object_of(const JsonMember *members, int count)
 {
 	return make(lay_out_members(members, count));
+}
+
+/* Keys and values alternate. */
+Jsonb *
+json_object_of_pairs(const JsonbValue *items, int count)
+{
+	Pair *pairs = palloc(count * sizeof(Pair));
+
+	for (int i = 0; i < count; i++, items += 2)
+		pairs[i] = (Pair){child_of(&items[0]), child_of(&items[1]), i};
+	return make(lay_out_pairs(pairs, count));
 }
 
 Jsonb *

@@ -138,18 +138,17 @@ with_room(void *items, int count, size_t item_size)
 static Jsonb *
 parse_object(JsonSlice object, int depth)
 {
-	JsonMember *members = palloc(FIRST_ROOM * sizeof(JsonMember));
+	JsonbValue *items = palloc(FIRST_ROOM * sizeof(JsonbValue));
 	JsonSlice name, value = {0};
 	int count = 0;
 
 	while (next_member(object, &name, &value))
 	{
-		JsonbValue key = parse_at_depth(name, depth);
-
-		members = with_room(members, count, sizeof(JsonMember));
-		members[count++] = (JsonMember){json_scalar_text(&key), parse_at_depth(value, depth)};
+		items = with_room(items, count, sizeof(JsonbValue));
+		items[count++] = parse_at_depth(name, depth);
+		items[count++] = parse_at_depth(value, depth);
 	}
-	return json_object_of(members, count);
+	return json_object_of_pairs(items, count / 2);
 }
 
 static Jsonb *
