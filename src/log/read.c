@@ -6,7 +6,9 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "log/chunks.h"
@@ -168,6 +170,29 @@ check_cursor_is_ours(int64 cursor)
 	UnregisterSnapshot(latest);
 }
 
+/*
+ * The usual kind of memory context rounds each row up to a power of two, so a page of messages
+ * would spill to a file when it is as little as half of work_mem.  Calls from one place share ours.
+ */
+static void
+begin_result(FunctionCallInfo fcinfo)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	FmgrInfo *function = fcinfo->flinfo;
+
+	InitMaterializedSRF(fcinfo, 0);
+	tuplestore_end(result->setResult);
+	if (!function->fn_extra)
+		function->fn_extra =
+			GenerationContextCreate(function->fn_mcxt, "messages read", ALLOCSET_DEFAULT_SIZES);
+
+	MemoryContext caller = MemoryContextSwitchTo(function->fn_extra);
+
+	result->setResult =
+		tuplestore_begin_heap(result->allowedModes & SFRM_Materialize_Random, false, work_mem);
+	MemoryContextSwitchTo(caller);
+}
+
 static void
 read_log(FunctionCallInfo fcinfo, RowWriter write)
 {
@@ -186,7 +211,7 @@ read_log(FunctionCallInfo fcinfo, RowWriter write)
 	if (reading.wanted < 1 || reading.wanted > MAX_MESSAGES)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("max_messages must be between 1 and %d", MAX_MESSAGES));
-	InitMaterializedSRF(fcinfo, 0);
+	begin_result(fcinfo);
 
 	if (!read_available(&reading))
 		check_cursor_is_ours(reading.cursor);
