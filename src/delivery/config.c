@@ -32,18 +32,26 @@ config_resolve(const Driver *driver, Jsonb *options)
 	return secrets_resolve(secrets_resolve(options, common_sink_options), driver->options);
 }
 
+static int
+default_concurrency(const Driver *driver, const void *config)
+{
+	int wanted = driver->wanted_concurrency ? driver->wanted_concurrency(config) : 0;
+
+	return Max(driver->default_concurrency, wanted);
+}
+
 /* Takes options that are normalized and resolved, and allocates in the current memory context. */
 SinkConfig
 config_read(const Driver *driver, Jsonb *options)
 {
-	SinkConfig config = {.concurrency = driver->default_concurrency,
-						 .driver = driver,
-						 .driver_config = palloc0(driver->config_size)};
+	SinkConfig config = {.driver = driver, .driver_config = palloc0(driver->config_size)};
 	OptionGroup groups[] = {{policy_options, &config.policy},
 							{common_sink_options, &config},
 							{driver->options, config.driver_config}};
 
 	options_read(options, groups, lengthof(groups));
+	if (config.concurrency == 0)
+		config.concurrency = default_concurrency(driver, config.driver_config);
 	policy_fill(&config.policy, &default_policy);
 	if (config.filter)
 		config.predicate = filter_compile_predicate(config.filter);

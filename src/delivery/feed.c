@@ -78,7 +78,10 @@ static void
 admit(Sink *sink, Offer *offer)
 {
 	if (!offer->message)
+	{
 		offer->message = message_from_row(offer->row);
+		offer->message->address = offer->row->address;
+	}
 
 	Delivery model = {.message = offer->message,
 					  .sink = sink,

@@ -24,6 +24,9 @@
 /* Having passed over unwanted messages is worth saving only now and then. */
 #define IDLE_SAVE_FACTOR 10
 
+/* Removing more at once would take so long that a SQL sink's executors run out of jobs. */
+#define RECEIPTS_PER_SAVE 1000
+
 #define MISCONFIGURED "misconfigured"
 
 static const char *const state_names[] = {
@@ -165,7 +168,8 @@ progress_wanted_at(const Sink *sink)
 
 	if (sink->locked)
 		return NEVER;
-	if (sink->status.throttle_unsaved || attempts_are_piling_up(sink))
+	if (sink->status.throttle_unsaved || attempts_are_piling_up(sink) ||
+		list_length(sink->progress.receipts) >= RECEIPTS_PER_SAVE)
 		return 0;
 	if (sink->calls.answers != NIL)
 		return window_is_empty(&sink->window) ? 0 : sink->calls.first_answer_at + ANSWER_PATIENCE;

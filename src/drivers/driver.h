@@ -137,6 +137,9 @@ typedef struct Driver
 	/* Takes valid options, and drops secrets inside those that views show; may be NULL. */
 	Jsonb *(*hide_secrets)(Jsonb *options);
 
+	/* Raises the default concurrency to what these options need; may be NULL. */
+	int (*wanted_concurrency)(const void *config);
+
 	/* The most messages in one request; NULL for one. */
 	int (*batch_size)(const void *config);
 

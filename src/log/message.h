@@ -17,6 +17,7 @@ typedef struct Message
 	size_t size;      /* in memory */
 	pg_uuid_t log_id;
 	pg_uuid_t id;
+	LogAddress address; /* if a sink has read it from the log */
 	TimestampTz enqueued_at;
 	TimestampTz expires_at;
 	TimestampTz replayed_at; /* 0 unless this is one sink's copy for a replay */

@@ -9,6 +9,7 @@
 #include "utils/uuid.h"
 
 #include "storage/query.h"
+#include "storage/log_address.h"
 
 typedef enum RowColumn
 {
@@ -30,6 +31,7 @@ typedef struct Row
 {
 	Datum values[ROW_COLUMNS];
 	bool nulls[ROW_COLUMNS];
+	LogAddress address; /* set only by a scan of the log */
 } Row;
 
 static inline Row

@@ -23,6 +23,7 @@
 typedef struct SegmentScan
 {
 	IndexReader reader;
+	int16 segment;
 	int64 from; /* "next" is the segment's first entry at or after this */
 	int64 next;
 	pg_uuid_t floor; /* the scan key points here */
@@ -80,6 +81,7 @@ log_scan_begin(Snapshot snapshot, int segment)
 		SegmentScan *part = &scan->segments[scan->count++];
 
 		open_segment(&part->reader, i, snapshot, 1);
+		part->segment = (int16) i;
 		part->from = POSITION_END + 1;
 	}
 
@@ -163,6 +165,7 @@ log_scan_deform(LogScan *scan, HeapTuple tuple, Row *row)
 {
 	heap_deform_tuple(tuple, RelationGetDescr(scan->current->reader.table), row->values,
 					  row->nulls);
+	row->address = (LogAddress){scan->current->segment, tuple->t_self};
 }
 
 bool

@@ -222,6 +222,12 @@ make_excerpt(const Document *document, const Member *root)
 	return json_object_of(found, count);
 }
 
+Jsonb *
+document_whole(const Document *document)
+{
+	return document->whole ? document->whole : make_excerpt(document, &(Member){.whole = true});
+}
+
 static Jsonb *
 find_excerpt(Document *document, const Selection *selection)
 {

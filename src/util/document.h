@@ -61,6 +61,8 @@ extern void selection_check(const Selection *selection, const char *source,
 extern Lookup document_look_up(Document *document, const Selection *selection,
 							   DocumentValue *value);
 
+extern Jsonb *document_whole(const Document *document);
+
 /* Calls the function with the excerpt for a path's selection. */
 typedef void (*PathEvaluator)(Jsonb *excerpt, void *arg);
 extern void document_evaluate(Document *document, const Selection *selection,

@@ -9,12 +9,11 @@
 
 #include "access/xact.h"
 #include "storage/ipc.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "log/envelope.h"
 #include "log/fetch.h"
-#include "log/message.h"
 #include "worker/crash_marker.h"
 #include "shared/jobs.h"
 #include "shared/executor_slots.h"
@@ -22,7 +21,6 @@
 #include "storage/table.h"
 #include "util/fault.h"
 #include "util/ids.h"
-#include "util/json_slice.h"
 #include "worker/lock_wait.h"
 #include "worker/sink_work.h"
 #include "worker/work.h"
@@ -39,29 +37,24 @@ typedef struct Task
 	bool claiming;
 } Task;
 
-/* A parked message's segment can be truncated at any moment, so its own copy comes first. */
-static Message *
-find_message(const Job *job)
-{
-	Row row;
-
-	if (!fetch_parked(&job->id, job->sink_id, &row) && !fetch_one_logged(&job->log_id, &row))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the message is gone"));
-	if (row_is_erased(&row))
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("the message has been erased"));
-	return message_from_row(&row);
-}
-
+/*
+ * A parked message's segment can be truncated at any moment.  So its job has no address, and its
+ * own copy comes first.
+ */
 static Jsonb *
 make_envelope(const Job *job)
 {
-	Message *message = find_message(job);
-	StringInfoData envelope;
+	Row row;
 
-	initStringInfo(&envelope);
-	message_write_envelope(message, ENVELOPE_WHOLE, NULL, &envelope);
-	message_release(message);
-	return json_slice_to_jsonb(cstring_to_text_with_len(envelope.data, envelope.len));
+	if (!fetch_at(job->address, &job->log_id, &row) &&
+		!fetch_parked(&job->id, job->sink_id, &row) && !fetch_one_logged(&job->log_id, &row))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the message is gone"));
+	if (row_is_erased(&row))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg("the message has been erased"));
+
+	Document envelope = envelope_of_row(&row);
+
+	return document_whole(&envelope);
 }
 
 static void

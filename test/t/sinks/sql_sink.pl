@@ -90,6 +90,7 @@ is($node->handled('hasty'), '', 'and rolled back');
 
 my $gate = $node->close_gate;
 $node->sql_sink('slow', timeout => '1h');
+$node->sql(q{BEGIN; SELECT outbox_enqueue('slow', '0') FROM generate_series(1, 10); ROLLBACK});
 $node->sql(
 	q{SELECT outbox_enqueue('slow', to_jsonb(n), headers => '{"run": "SELECT gate()"}')
 	  FROM generate_series(1, 50) n});
@@ -97,10 +98,13 @@ $node->await_blocked(2);
 $node->enqueue('t', 5);
 is($node->outbox_wait('t'), 't', 'a blocked sink does not hold up another');
 $node->ends($node->run_steps([sql_step('a')]), 'completed: a:succeeded', 'nor a saga');
+
+# This drops the rows that were rolled back, so each waiting job's address now has another message.
+$node->sql("VACUUM FULL saga_outbox.log_$_") for 0 .. 7;
 $gate->quit;
 $node->drain('slow');
 is($node->sql(q{SELECT count(*), count(DISTINCT value) FROM handled WHERE topic = 'slow'}),
-	'50|50', 'and then catches up');
+	'50|50', 'and then catches up, although its messages have moved');
 
 $node->sql('ALTER FUNCTION handle RENAME TO away');
 $node->alter_sink('t', max_attempts => 1000);
