@@ -33,6 +33,8 @@ typedef struct SlotAccount
 	Instant counted_at; /* 0 if it has not been */
 	Instant count_at;
 	bool counting;
+	const SlotClaim *next_first; /* the first branch whose turn it is, until the time below */
+	Instant next_first_until;
 } SlotAccount;
 
 static List *accounts;
@@ -73,6 +75,24 @@ has_room(const SlotAccount *account, bool is_first, int to_come)
 	return used + Min(to_come, account->capacity / 4) < account->capacity;
 }
 
+/* First branches take turns, or a stream of short sagas would leave no room for a long one. */
+static bool
+may_begin_saga(SlotAccount *account, const SlotClaim *claim, Instant now)
+{
+	if (account->next_first != claim && now < account->next_first_until)
+		return false;
+	account->next_first = claim;
+	account->next_first_until = claim->gives_up_at;
+	return account->first_branches_left > 0 && now <= account->counted_at + COUNT_LASTS;
+}
+
+static void
+leave_line(const SlotClaim *claim)
+{
+	if (claim->account && claim->account->next_first == claim)
+		claim->account->next_first_until = 0;
+}
+
 bool
 slots_admit(SlotClaim *claim, Instant now)
 {
@@ -88,10 +108,10 @@ slots_admit(SlotClaim *claim, Instant now)
 		is_first = false;
 		to_come = Max(to_come - 1, 0);
 	}
-	if (!account || account->counted_at == 0 || !has_room(account, is_first, to_come) ||
-		(is_first &&
-		 (account->first_branches_left == 0 || now > account->counted_at + COUNT_LASTS)))
+	if (!account || (is_first && !may_begin_saga(account, claim, now)) ||
+		account->counted_at == 0 || !has_room(account, is_first, to_come))
 		return false;
+	leave_line(claim);
 	if (is_first)
 	{
 		*recent = *attempt;
@@ -110,6 +130,7 @@ slots_end_claim(SlotClaim *claim, const char *code)
 {
 	SlotAccount *account = claim->account;
 
+	leave_line(claim);
 	if (!claim->admitted)
 		return;
 	claim->admitted = false;
