@@ -21,6 +21,7 @@
 #include "utils/rel.h"
 
 #include "storage/sequence.h"
+#include "storage/write_lock.h"
 
 #define VALUES_PER_RECORD 32
 
@@ -66,8 +67,9 @@ sequence_next(Oid sequence)
 
 	/* Only a transaction with an id flushes the WAL when it commits. */
 	(void) GetTopTransactionId();
+	write_lock_acquire(sequence);
 
-	Relation relation = relation_open(sequence, RowExclusiveLock);
+	Relation relation = relation_open(sequence, NoLock);
 
 	if (relation->rd_rel->relkind != RELKIND_SEQUENCE)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

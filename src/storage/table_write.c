@@ -13,6 +13,7 @@
 #include "storage/catalog.h"
 #include "storage/citus.h"
 #include "storage/table.h"
+#include "storage/write_lock.h"
 #include "util/compat.h"
 
 /* More than any of our tables has by itself. */
@@ -95,7 +96,9 @@ open_plain_indexes(Relation table, const TupleTableSlot *row, OpenIndexes *open)
 	open->count = 0;
 	for (int i = 0; plain && i < list_length(oids); i++)
 	{
-		Relation index = index_open(list_nth_oid(oids, i), RowExclusiveLock);
+		write_lock_acquire(list_nth_oid(oids, i));
+
+		Relation index = index_open(list_nth_oid(oids, i), NoLock);
 		Membership membership = check_index(index, row);
 
 		if (membership == INDEX_TAKES_ROW)
@@ -238,7 +241,9 @@ table_check_width(Relation table, int count)
 static Relation
 open_for_writing(Oid table)
 {
-	Relation relation = table_open(table, RowExclusiveLock);
+	write_lock_acquire(table);
+
+	Relation relation = table_open(table, NoLock);
 	const TriggerDesc *triggers = relation->trigdesc;
 
 	if (triggers && (triggers->trig_insert_before_row || triggers->trig_update_before_row ||

@@ -30,6 +30,15 @@ $node->sql(
 $node->drain('t');
 is($receiver->accepted_set('t'), '1 2 3 4', 'rollbacks and undone savepoints deliver nothing');
 
+# A session remembers that it has locked the log, its two indexes and its sequence.
+my $enqueue = q{DO $$ BEGIN PERFORM outbox_enqueue('unheard', '0') FROM generate_series(1, 3); END $$};
+my $locks = q{SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock'};
+is( $node->sql(
+		"BEGIN; SAVEPOINT undone; $enqueue; $locks; ROLLBACK TO undone; $locks; $enqueue; $locks; COMMIT;
+		 BEGIN; $enqueue; $locks; COMMIT"),
+	"4\n0\n4\n4",
+	'locks that have ended are taken again');
+
 $node->http_sink('overlap', $receiver);
 my $slow = $node->session;
 $slow->query_safe(q{BEGIN; SELECT outbox_enqueue('overlap', '1')});
