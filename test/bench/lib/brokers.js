@@ -33,6 +33,8 @@ import { relay } from '../sides/relay.js';
  * @property {string} needs a program
  * @property {number} messages
  * @property {(destination: string) => object} sinkOptions
+ * @property {{name: string, sinkOptions: (destination: string) => object}} [variant] further options, to
+ *   time the sink with too. A destination's name has the payloads' currency in it.
  * @property {(place: Place) => Promise<Destination>} create
  * @property {(place: Place, messages: number) => string[]} [tool] a command that sends the lines of
  *   its input, or as many messages like them
@@ -89,7 +91,7 @@ async function measure(broker, side, { pid, ...place }) {
   const { kind, messages } = broker;
   const login = { url: `${HOST}:${place.port}`, username: USER, password: place.password };
   const options = {
-    sink: { ...login, ...broker.sinkOptions(place.destination) },
+    sink: { ...login, ...broker.sinkOptions(place.destination), ...side.sinkOptions?.(place.destination) },
     relay: { outlet: kind, ...place },
   };
   const destination = await broker.create(place);
@@ -135,9 +137,10 @@ export async function compareBroker(broker) {
   const peer = { ...relay, name: `relay, ${broker.client}` };
   const command = (place) => broker.tool(place, messages);
   const tools = broker.tool ? [toolSide(basename(command(address)[0]), command)] : [];
-  const sides = [sink, peer, ...tools];
+  const variants = broker.variant ? [{ ...sink, ...broker.variant }] : [];
+  const sides = [sink, peer, ...tools, ...variants];
   const samples = await alternate(sides, (side, round) =>
-    measure(broker, side, { ...address, destination: `orders_${sides.indexOf(side)}_${round}` }),
+    measure(broker, side, { ...address, destination: `orders_EUR_${sides.indexOf(side)}_${round}` }),
   ).finally(() => server.stop());
   const figures = select(samples, (sample) => sample.rate);
   const loads = select(samples, (sample) => sample.busy);

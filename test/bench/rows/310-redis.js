@@ -29,6 +29,10 @@ export default async function* redis() {
     needs: 'redis-server',
     messages: scaled(200, 50) * PIPELINE,
     sinkOptions: (stream) => ({ stream }),
+    variant: {
+      name: 'with a placeholder',
+      sinkOptions: (stream) => ({ stream: stream.replace('EUR', () => '{$.payload.currency}') }),
+    },
     create,
     tool: ({ port, password, destination }, messages) => [
       ...`redis-benchmark -h ${HOST} -p ${port} -a ${password} -c 1 -P ${PIPELINE} -n ${messages}`.split(' '),

@@ -35,6 +35,7 @@ export default async function* amqp() {
     needs: 'rabbitmq-server',
     messages: scaled(60_000, 10_000),
     sinkOptions: (queue) => ({ routing_key: queue }),
+    variant: { name: 'not mandatory', sinkOptions: () => ({ mandatory: false }) },
     create,
     tool: ({ port, password, destination }) => [TOOL, HOST, `${port}`, USER, password, destination],
     showsLoad: true,

@@ -37,6 +37,7 @@ export default async function* kafka() {
     needs: 'kcat',
     messages: scaled(300_000, 100_000),
     sinkOptions: (topic) => ({ topic, username: undefined, password: undefined }),
+    variant: { name: 'with tombstones on', sinkOptions: () => ({ tombstones: true }) },
     create,
     forgets: true,
     tool: (place) => [

@@ -16,8 +16,8 @@ const SET_UP = `
   BEGIN
     INSERT INTO public.held VALUES ((step ->> 'saga_id')::uuid, (step -> 'index')::int, step #>> '{item,sku}');
     RETURN step -> 'index';
-  END $$;
-  SELECT saga_define('lines', '[{"name": "hold", "for_each": "$.input.items[*]", "action": {"sql": "hold"}}]')`;
+  END $$`;
+const STEP = { name: 'hold', for_each: '$.input.items[*]', action: { sql: 'hold' } };
 const START = `
   SELECT saga_start('lines', jsonb_build_object('items', jsonb_agg(jsonb_build_object('sku', 'sku-' || n, 'count', 1))))
   FROM generate_series(1, $1::int) AS n`;
@@ -26,6 +26,7 @@ const [long, short] = [ITEMS, SHORT].map((length) => ({
   name: `${formatNumber(length)} items`,
   length,
 }));
+const wide = { ...long, name: 'max_parallel 1,000', step: { max_parallel: 1000 } };
 
 /**
  * @param {import('pg').Client} db
@@ -37,13 +38,14 @@ async function runList(db, length) {
 }
 
 /**
- * Both sides run as many items, one saga at a time.
+ * All sides run as many items, one saga at a time.
  * @param {import('../lib/trial.js').Trial} trial
  * @returns {Promise<number>} microseconds for an item
  */
 async function measure(trial) {
   const { db, side } = trial;
   await db.query(SET_UP);
+  await db.query(`SELECT saga_define('lines', $1)`, [JSON.stringify([{ ...STEP, ...side.step }])]);
   await runList(db, SHORT);
   await db.query('TRUNCATE held');
   await trial.settle();
@@ -63,7 +65,7 @@ export default async function* sagaItems() {
   yield {
     title: 'An item of a SQL step with for_each, by the length of its list',
     unit: 'µs',
-    figures: await alternate([long, short], (side) => runTrial(side, {}, measure)),
+    figures: await alternate([long, short, wide], (side) => runTrial(side, {}, measure)),
     target: { bound: 'at most', times: 1.2, of: short },
   };
 }
