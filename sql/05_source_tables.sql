@@ -31,6 +31,7 @@ CREATE TABLE saga_outbox.source_progress (
 	last_error text,
 	last_error_at timestamptz
 );
+SELECT saga_outbox.compress_quickly('saga_outbox.source_progress', 'unremoved');
 
 -- Rows that have left the other database and could not be taken in: see src/source/store.h.
 CREATE TABLE saga_outbox.source_rejects (

@@ -64,13 +64,7 @@ CREATE INDEX saga_runs_late ON saga_outbox.saga_runs (late_from) WHERE late_from
 CREATE INDEX saga_runs_ended ON saga_outbox.saga_runs (ended_at) WHERE ended_at IS NOT NULL;
 
 -- Results and plans are written again as they grow, so they are compressed as quickly as the log is.
-DO $$
-BEGIN
-	IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'saga_outbox.log_0'::regclass AND attcompression = 'l') THEN
-		ALTER TABLE saga_outbox.saga_runs
-			ALTER input SET COMPRESSION lz4, ALTER results SET COMPRESSION lz4, ALTER plan SET COMPRESSION lz4;
-	END IF;
-END $$;
+SELECT saga_outbox.compress_quickly('saga_outbox.saga_runs', name) FROM unnest('{steps, input, results, plan}'::text[]) name;
 
 CREATE TABLE saga_outbox.saga_entries (
 	saga_id uuid,

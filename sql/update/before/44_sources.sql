@@ -27,6 +27,7 @@ CREATE TABLE saga_outbox.source_progress (
 	last_error text,
 	last_error_at timestamptz
 );
+SELECT saga_outbox.compress_quickly('saga_outbox.source_progress', 'unremoved');
 
 CREATE TABLE saga_outbox.source_rejects (
 	source text COLLATE "C",

@@ -10,9 +10,5 @@ CREATE TABLE saga_outbox.saga_tasks (
 	PRIMARY KEY (saga_id, task)
 ) USING heap;
 
-DO $$
-BEGIN
-	IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = 'saga_outbox.log_0'::regclass AND attcompression = 'l') THEN
-		ALTER TABLE saga_outbox.saga_tasks ALTER input SET COMPRESSION lz4, ALTER result SET COMPRESSION lz4;
-	END IF;
-END $$;
+SELECT saga_outbox.compress_quickly('saga_outbox.saga_tasks', name) FROM unnest('{input, result}'::text[]) name;
+SELECT saga_outbox.compress_quickly('saga_outbox.saga_runs', 'steps');
