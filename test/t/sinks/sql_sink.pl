@@ -2,6 +2,7 @@
 
 use strict;
 use warnings;
+use experimental 'signatures';
 
 use Outbox::Test;
 
@@ -105,6 +106,41 @@ $gate->quit;
 $node->drain('slow');
 is($node->sql(q{SELECT count(*), count(DISTINCT value) FROM handled WHERE topic = 'slow'}),
 	'50|50', 'and then catches up, although its messages have moved');
+
+sub enqueue_gated ($topic)
+{
+	return $node->sql(
+		qq{SELECT outbox_enqueue('$topic', to_jsonb(n), headers => '{"run": "SELECT gate()"}')
+		   FROM generate_series(1, 600) n});
+}
+
+# Once this is delivered, the dispatcher has acted on all that came before.
+$node->sql_sink('beside');
+sub pass_beside () { $node->enqueue('beside', 0); return $node->outbox_wait('beside'); }
+
+# A paused sink finishes only what it has in flight.
+for ([ 5, 64 ], [ 20, 120 ], [ 100, 512 ])
+{
+	my ($batch_size, $concurrency) = @$_;
+	my $sink = "by_$batch_size";
+	$gate = $node->close_gate;
+	$node->sql_sink($sink, batch_size => $batch_size, timeout => '1h');
+	enqueue_gated($sink);
+	pass_beside();
+	$node->call('outbox_pause', $sink);
+	pass_beside();
+	$gate->quit;
+	$node->sink_shows($sink, 'delivered', $concurrency, "batch_size $batch_size has $concurrency messages in flight");
+}
+
+# If each took half of what is left of the job queue, these would fill it.
+$gate = $node->close_gate;
+$node->sql_sink("crowd_$_", topics => '{crowd}', batch_size => 100, timeout => '1h') for 1 .. 16;
+enqueue_gated('crowd');
+$node->await_blocked(2);
+is(pass_beside(), 't', 'many blocked sinks with large batches do not hold up another');
+$node->sql("SELECT outbox_drop_sink('crowd_' || n, force => true) FROM generate_series(1, 16) n");
+$gate->quit;
 
 $node->sql('ALTER FUNCTION handle RENAME TO away');
 $node->alter_sink('t', max_attempts => 1000);
