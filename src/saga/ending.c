@@ -104,6 +104,18 @@ found_no_slot(const Ending *ending)
 	return ending->code && strcmp(ending->code, CODE_NO_SLOT) == 0;
 }
 
+/*
+ * A saga may wait for a slot without limit only if that keeps no slot or row from others.  It may
+ * have a branch whose answer was lost, and a parent that waits for it may have one.
+ */
+static bool
+may_wait_for_slot(const Run *run, const Ending *ending)
+{
+	return run->depth == 0 && !ending->maybe_acted &&
+		   !machine_has_branch(run->definition, &run->progression) &&
+		   !machine_holds_locks(run->definition, &run->progression);
+}
+
 static RetryPolicy
 policy_for(const Run *run, const Event *event, const Ending *ending)
 {
@@ -122,6 +134,8 @@ policy_for(const Run *run, const Event *event, const Ending *ending)
 	if (has_code(ending, "40") || has_code(ending, "55P03") || found_no_slot(ending) ||
 		(step->style == STYLE_TWO_PHASE && has_code(ending, "53200")))
 		policy.backoff = Min(policy.backoff, CONFLICT_BACKOFF);
+	if (found_no_slot(ending))
+		policy.max_backoff = Min(policy.max_backoff, MAX_BACKOFF_WITH_LOCKS);
 
 	/* Only a person can tell what a row that someone has changed should be. */
 	if (event->op == OP_COMPENSATION && step->style == STYLE_UNDO &&
@@ -142,9 +156,7 @@ ending_plan_retry(const Ending *ending, const Run *run, Event *event)
 	RetryPolicy policy = policy_for(run, event, ending);
 	Duration delay = policy_delay(&policy, step.attempts - step.forgiven);
 
-	/* One that has a slot does give up in the end, in case its wait is what keeps the others. */
-	event->forgiven =
-		found_no_slot(ending) && !machine_has_branch(run->definition, &run->progression);
+	event->forgiven = found_no_slot(ending) && may_wait_for_slot(run, ending);
 	event->max_attempts = ending->permanent ? 1 : policy.max_attempts;
 	event->due_at =
 		GetCurrentTimestamp() + Max(delay, Min(ending->retry_after, policy.max_backoff));

@@ -93,12 +93,13 @@ machine_holds_locks(const Definition *definition, const Progression *saga)
 	return false;
 }
 
-/* Whether a two-phase step has been prepared, in a saga that is still running. */
+/* Whether a two-phase step has been prepared, or may have been, in a saga that is still running. */
 bool
 machine_has_branch(const Definition *definition, const Progression *saga)
 {
 	for (int i = 0; i < definition->step_count; i++)
-		if (definition->steps[i].style == STYLE_TWO_PHASE && saga->steps[i].phase == STEP_DONE)
+		if (definition->steps[i].style == STYLE_TWO_PHASE &&
+			(saga->steps[i].phase == STEP_DONE || saga->steps[i].maybe_acted))
 			return true;
 	return false;
 }

@@ -251,7 +251,7 @@ two_phase_traits(const Attempt *attempt)
 	int traits = CALL_TWO_PHASE;
 
 	if (machine_has_branch(run->definition, &run->progression))
-		traits |= CALL_HAS_BRANCH;
+		traits |= CALL_HAS_BRANCH | CALL_HOLDS_LOCKS;
 	for (int i = 0; i < run->definition->step_count; i++)
 		if (i != attempt->id.step && run->definition->steps[i].style == STYLE_TWO_PHASE &&
 			run->progression.steps[i].phase <= STEP_ACTING)

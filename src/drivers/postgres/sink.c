@@ -308,7 +308,8 @@ keep_waiting(PooledConnection *pooled)
 {
 	Report *report = &pooled->pipeline.report;
 
-	if (pooled->pipeline.broken || (pooled->state == POOLED_COUNTING && !report->answer))
+	if (pooled->pipeline.broken ||
+		(pooled->state == POOLED_COUNTING && report->outcome != OUTCOME_DELIVERED))
 	{
 		const char *error = pooled->state == POOLED_COUNTING ? report->error : NULL;
 
@@ -316,10 +317,16 @@ keep_waiting(PooledConnection *pooled)
 			(Report){OUTCOME_FAILED, error ? error : "the connection was lost", .no_effect = true};
 		return false;
 	}
-	if (pooled->state == POOLED_COUNTING)
+	if (pooled->state == POOLED_WAITING)
+		serve_waiting();
+	else if (report->answer)
 		take_count(pooled);
 	else
-		serve_waiting();
+	{
+		pooled->slot.may_not_count = true;
+		slots_end_claim(&pooled->slot, "");
+		begin_request(pooled);
+	}
 	return true;
 }
 

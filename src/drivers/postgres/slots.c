@@ -19,6 +19,7 @@
 
 #define RECENT_SAGAS 1024
 #define OUT_OF_SLOTS "53200"
+#define INSUFFICIENT_PRIVILEGE "42501"
 
 typedef struct SlotAccount
 {
@@ -49,7 +50,7 @@ bool
 slots_claim(SlotClaim *claim, const Request *request, Duration timeout)
 {
 	Assert(!claim->admitted);
-	if (request->kind != REQUEST_CALL)
+	if (request->kind != REQUEST_CALL || claim->may_not_count)
 		return false;
 
 	Call call = call_from_message(request->message);
@@ -162,6 +163,7 @@ slots_begin_count(SlotClaim *claim, Duration timeout, Instant now)
 		  " current_setting('max_prepared_transactions'), count(*),"
 		  " count(*) FILTER (WHERE starts_with(gid, $1))) FROM pg_prepared_xacts",
 		  {BRANCH_NAME_PREFIX},
+		  .tolerated = INSUFFICIENT_PRIVILEGE,
 		  .gives_answer = true}},
 		.length = 1,
 		.timeout = timeout};

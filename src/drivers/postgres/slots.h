@@ -30,6 +30,7 @@ typedef struct SlotClaim
 	Call call;
 	Instant gives_up_at;
 	bool admitted;
+	bool may_not_count; /* its role lacks the privilege, so its branches are not rationed */
 	int64 ended_before_count;
 } SlotClaim;
 
@@ -42,6 +43,8 @@ extern void slots_end_claim(SlotClaim *claim, const char *code);
 
 /* When a claim that has not been admitted should have the server count. */
 extern Instant slots_count_at(const SlotClaim *claim);
+
+/* The script succeeds with no answer if the role may not count. */
 extern Script slots_begin_count(SlotClaim *claim, Duration timeout, Instant now);
 
 /* False if the answer was of no use yet, because the connection is new to that server. */

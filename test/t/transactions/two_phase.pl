@@ -131,8 +131,14 @@ $node->health_reports(
 	'prepared_transactions',
 	'max_prepared_transactions.*"north"',
 	'and one that has run out');
+my $with_locks = $node->run_steps([ auto_step('a'), two_phase_step('b', 'north', max_attempts => 2, timeout => '200ms') ], %transfer);
+is($node->saga_wait($with_locks), 'compensated', 'a saga that has locked rows does not wait for ever');
 $node->call('saga_cancel', $holder);
 is($node->saga_wait($id), 'completed', 'the saga goes on when there is room, with no attempt spent');
+
+$node->define('child', [ two_phase_step('c', 'north', max_attempts => 2, timeout => '200ms') ]);
+$id = $node->run_steps([ two_phase_step('a', 'north'), { name => 'b', action => { saga => 'child' } } ]);
+is($node->saga_wait($id), 'compensated', "a child does not wait for ever for its parent's slot");
 
 # Two sinks lead to each server, and each has more connections than the server has slots.
 for my $each ($north, $south)
@@ -165,6 +171,12 @@ for my $name (sort keys %crowds)
 	is($node->sql("SELECT DISTINCT saga_wait(id, '1 min') FROM saga_outbox.sagas WHERE name LIKE '$name %'"),
 		'completed', "sagas with branches $name take turns for too few slots");
 }
+
+$north->sql(
+	'CREATE ROLE guest LOGIN; GRANT ALL ON saga_outbox_receipts TO guest; REVOKE ALL ON pg_prepared_xacts FROM PUBLIC');
+$node->link_to('guest', $north, conninfo => $north->connstr($north->database) . ' user=guest');
+is($node->saga_wait($node->run_steps([ branch('guest', action => { sink => 'guest', function => 'nothing', max_attempts => 1 }) ])),
+	'completed', 'a role that may not count the slots can still prepare');
 
 $_->finish for $node, $north, $south;
 done_testing();

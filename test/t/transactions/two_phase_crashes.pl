@@ -91,9 +91,13 @@ sub lose_answer_to ($command, $code)
 }
 
 $remote->reconfigure('synchronous_commit', 'on');
+
+# The step's own lost attempt then takes the only slot with which its saga could begin.
+$remote->append_conf('postgresql.conf', 'max_prepared_transactions = ' . (@foreign + 2));
+$remote->restart;
+my @steps = (two_phase_step('b', 'open', timeout => '4s'), two_phase_step('a', 'self'));
 my $id;
-lose_answer_to('PREPARE',
-	sub { $id = $node->run_steps([ two_phase_step('b', 'open', timeout => '4s') ]) });
+lose_answer_to('PREPARE', sub { $id = $node->run_steps(\@steps) });
 $node->ends(
 	$id,
 	qr/^compensated: .*b:unknown .*b:refused .*-b:succeeded$/,
