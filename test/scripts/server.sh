@@ -12,7 +12,7 @@ source "$(dirname "$0")/lib.sh"
 CHECKED_OPTIONS=(--enable-cassert --enable-tap-tests --with-ssl=openssl --with-libxml
 	--without-readline --without-zlib --without-icu
 	CPPFLAGS=-DUSE_VALGRIND CFLAGS='-Og -g1 -fno-omit-frame-pointer')
-CHECKED_PARTS=(. contrib/dblink contrib/pgstattuple)
+CHECKED_PARTS=(. contrib/dblink contrib/pgstattuple contrib/postgres_fdw)
 
 # pg_upgrade can fail from a minor release that came out after the new server's. Raise these together.
 CONDA_RELEASES=([16]=16.14 [17]=17.10 [18]=18.6)
