@@ -49,7 +49,10 @@ $node->sql(
 $node->enqueue('later', 1);
 $node->drain('later');
 $receiver->await_count('bulky', open => 64);
-cmp_ok($node->dispatcher_memory, '<', 100_000, 'a backlog stays on disk');
+
+# AddressSanitizer's own bookkeeping doubles the process.
+my $most_kilobytes = $ENV{ASAN_OPTIONS} ? 200_000 : 100_000;
+cmp_ok($node->dispatcher_memory, '<', $most_kilobytes, 'a backlog stays on disk');
 
 $node->finish;
 done_testing();
