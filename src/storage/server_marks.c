@@ -143,6 +143,15 @@ read_wal_page(XLogReaderState *reader, XLogRecPtr page, int needed, XLogRecPtr r
 	return whole ? XLOG_BLCKSZ : -1;
 }
 
+/* A timeline can begin where a page does, but PostgreSQL 15 asserts that no read begins there. */
+static XLogRecPtr
+skip_page_header(XLogRecPtr position)
+{
+	if (XLogSegmentOffset(position, wal_segment_size) == 0)
+		return position + SizeOfXLogLongPHD;
+	return position % XLOG_BLCKSZ == 0 ? position + SizeOfXLogShortPHD : position;
+}
+
 /*
  * A promotion begins its timeline with a record of its own kind, and any other recovery with a
  * checkpoint.  This is false too if that part of the WAL is gone.
@@ -157,7 +166,7 @@ begins_with_checkpoint(TimeLineID timeline, XLogRecPtr start)
 
 	if (!reader)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-	XLogBeginRead(reader, start);
+	XLogBeginRead(reader, skip_page_header(start));
 	for (int i = 0; i < RECORDS_TO_END_OF_RECOVERY && XLogReadRecord(reader, &error); i++)
 	{
 		if (XLogRecGetRmid(reader) == RM_XLOG_ID)
