@@ -2,7 +2,7 @@
 // starts its own.
 import fs from 'node:fs';
 
-import { beside, launch } from './tools.mjs';
+import { beside, launch, until } from './tools.mjs';
 
 const FOR_EVER = 1e9;
 const MANAGED_SHARE = 0.25;
@@ -61,8 +61,20 @@ export class Load {
     await Promise.all(clients.map((client) => client.ended));
   }
 
+  /**
+   * The session of a killed client may yet prepare a transaction, for which maintenance would wait
+   * for ever.  So the sessions are counted first.
+   */
+  async clearUp() {
+    const isClear = async (server) => {
+      const left = await server.sql(`SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'`);
+      return (await this.#endPreparedTransactions(server)) && left === '0';
+    };
+    await Promise.all(this.world.producers.map((server) => until('the clients have left', () => isClear(server), 30)));
+  }
+
   /** As a transaction manager would.  One that is still in use is left for the next time. */
-  async endPreparedTransactions(server) {
+  async #endPreparedTransactions(server) {
     const commands = await server.sql(
       `SELECT format('%s PREPARED %L', split_part(gid, ' ', 1), gid) FROM pg_prepared_xacts`,
     );

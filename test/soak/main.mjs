@@ -29,6 +29,9 @@ function choice(name, choices, fallback) {
   return refuse(`${name} must be one of ${Object.keys(choices).join(', ')}, not "${text}"`);
 }
 
+const WHO_WAITS = `SELECT pid, backend_type, wait_event, pg_blocking_pids(pid), now() - xact_start, left(query, 80)
+  FROM pg_stat_activity WHERE xact_start IS NOT NULL`;
+
 /** What went before a stall is still worth checking. */
 async function play(plan, world) {
   try {
@@ -37,6 +40,7 @@ async function play(plan, world) {
     console.error(error);
     world.history.record('findings', 5, 'the run could not go on', error.message);
     await Promise.all(world.servers.map((server) => server.ready()));
+    console.error(await world.primary.psql(['-c', WHO_WAITS, '-c', 'TABLE pg_prepared_xacts']));
   }
   await world.settle();
 }

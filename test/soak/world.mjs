@@ -13,7 +13,7 @@ import { Proxy } from './proxy.mjs';
 import { OWNER, routes } from './routes.mjs';
 import { privateMemory, Server, USER } from './server.mjs';
 import { Services } from './services.mjs';
-import { beside, Dice, PATIENCE_MS, sleep, until } from './tools.mjs';
+import { beside, Dice, PATIENCE_MS, sleep } from './tools.mjs';
 
 // With a lazy WAL writer, a crash takes back the asynchronous commits that nobody has flushed.
 const PRODUCER_SETTINGS = {
@@ -154,8 +154,7 @@ export class World {
   async #recover() {
     await this.load.stop();
     await Promise.all(this.servers.map((server) => server.ready()));
-    const ended = (server) => until('prepared transactions have ended', () => this.load.endPreparedTransactions(server), 30);
-    await Promise.all(this.producers.map(ended));
+    await this.load.clearUp();
     await this.services.catchUp();
   }
 
@@ -196,12 +195,7 @@ export class World {
     const { primary, managed, load } = this;
     Object.values(this.proxies).forEach((proxy) => (proxy.rate = 0));
     await load.stop();
-    for (const server of this.producers) {
-      await until('the clients have left', async () => {
-        const left = await server.sql(`SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'`);
-        return left === '0' && load.endPreparedTransactions(server);
-      });
-    }
+    await load.clearUp();
     await managed.sql('SELECT signal_all()');
     load.consume();
     load.leaveTransactionOpen();
