@@ -65,8 +65,9 @@ subtest 'order' => sub {
 	# Takes go on until the gaps are old enough to be dormant.
 	$managed->sql(q{DO $$ BEGIN FOR i IN 1 .. 8 LOOP PERFORM outbox_enqueue('noise', '0'), pg_sleep(0.05); COMMIT; END LOOP; END $$});
 	$managed->sql(q{COMMIT PREPARED 'p'; SELECT outbox_enqueue('gaps', '5', 'k')});
+	handles('gaps', '1 4 5', 'a row that commits late comes before one that was enqueued afterwards');
 	$long->query_safe(q{COMMIT; SELECT outbox_enqueue('gaps', '7', 'k')});
-	handles('gaps', '1 4 5 6 7', 'rows that commit late come before those that were enqueued afterwards');
+	handles('gaps', '1 4 5 6 7', 'also if its transaction was not a prepared one');
 	$longer->query_safe('COMMIT');
 	handles('gaps', '1 4 5 6 7 8', 'and need no later row to be found');
 	$_->quit for $long, $longer, $snapshot;
