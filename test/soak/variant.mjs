@@ -11,7 +11,7 @@ export const BREAKS = {
   standby: ['src/log/fence.c', 'safe = Min(safe, WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH]);', ''],
   cursor: ['src/delivery/progress.c', 'spans_add(&positions, position, position + 1);', '(void) position;'],
   handover: ['src/delivery/delivery.c', 'sink->status.must_save || assign_can_release(sink) ||', 'sink->status.must_save ||'],
-  order: ['src/delivery/window.c', 'key ? enter_queue(window, key) : NULL', 'key && false ? enter_queue(window, key) : NULL'],
+  order: ['src/delivery/window.c', 'dlist_push_tail(&delivery->queue->waiting', 'dlist_push_head(&delivery->queue->waiting'],
   sql_receipts: ['src/worker/sink_work.c', 'table_write_row(catalog()->receipts,', 'if (false) table_write_row(catalog()->receipts,'],
   postgres_receipts: ['src/drivers/postgres/script.c', "((e ->> 'id')::uuid IN (TABLE fresh)) IS TRUE", 'true'],
   pull_receipts: ['src/drivers/pull/sink.c', 'hash_get_num_entries(sink->acknowledged) > 0', 'false'],

@@ -87,7 +87,7 @@ PostgreSQL::Test::Utils::command_ok(
 
 # This one shows whatever the timing.
 my $report = soak(BREAK => 'order', KILLS => 0, MESSAGES => 2000);
-ok((grep { $_->{guarantee} == 4 } @{ $report->{violations} }), 'a product that ignores keys is found out');
+ok((grep { $_->{guarantee} == 4 } @{ $report->{violations} }), "a product that reverses a key's order is found out");
 is($report->{status}, 1, 'and the run fails');
 
 done_testing();
