@@ -48,7 +48,7 @@ prevent_services() {
 
 broker_units() {
 	local unit
-	for unit in {epmd,mosquitto,nats-server,rabbitmq-server,redis-server}.service epmd.socket; do
+	for unit in {epmd,mosquitto,nats-server,pgqd,rabbitmq-server,redis-server}.service epmd.socket; do
 		[[ ! -e /lib/systemd/system/$unit ]] || echo "$unit"
 	done
 }
