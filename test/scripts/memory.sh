@@ -19,6 +19,7 @@ checker=${1:-}
 mapfile -t files < <(find "$TREE/test/t" -name '*.pl')
 "$SCRIPT_DIR/libraries.sh" "${files[@]}"
 "$SCRIPT_DIR/observers.sh" "${files[@]}"
+"$SCRIPT_DIR/released.sh"
 PG=checked enter_sandbox "$@"
 shift
 reports=$SANDBOX/reports
