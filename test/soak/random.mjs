@@ -3,7 +3,8 @@ import { MAINTENANCE } from './maintenance.mjs';
 import { MISHAPS, nextArrival } from './mishaps.mjs';
 import { sleep, until } from './tools.mjs';
 
-const PACE = { rate: 160, most: 40, perSaga: 3 };
+// At the full rate, sanitized servers fall so far behind that the source's batches time out.
+const PACE = { rate: process.env.ASAN_OPTIONS ? 16 : 160, most: 40, perSaga: 3 };
 const KINDS = { ...MISHAPS, ...MAINTENANCE };
 
 /** The first deck has one of each, so that a short run leaves nothing out. */
